@@ -1,0 +1,88 @@
+// The built-in device, as shim sees it: memory, streams and events.
+//
+// The current device and stream belong to a thread, so shim keeps them and
+// names them in each call.
+#pragma once
+
+#include <stddef.h>
+
+#include "gate.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+  NPU_MAX_DEVICES = 64,
+  // Segments start and end on multiples of 1 << NPU_GRANULE_BITS, below
+  // 1 << NPU_ADDRESS_BITS.
+  NPU_GRANULE_BITS = 21,
+  NPU_ADDRESS_BITS = 48,
+};
+
+typedef enum npu_owner {
+  NPU_OWNER_NONE,
+  NPU_OWNER_DEVICE,
+  NPU_OWNER_PINNED,
+} npu_owner;
+
+// What start-up fixes for the life of the process.
+typedef struct npu_started {
+  int32_t device_count;
+  // One npu_owner for each granule of the address space. Go writes it, and it
+  // can be read without entering Go, even in a forked child.
+  const uint8_t* owners;
+} npu_started;
+
+// Stream 0 is each device's default stream.
+typedef struct npu_stream {
+  int32_t device;
+  int64_t id;
+} npu_stream;
+
+typedef struct npu_stat {
+  int64_t current, peak, allocated, freed;
+} npu_stat;
+
+// Each array holds all pools, the small pool and the large pool, in that order.
+typedef struct npu_memory_stats {
+  npu_stat allocation[3], segment[3], active[3], inactive_split[3];
+  npu_stat allocated_bytes[3], reserved_bytes[3], active_bytes[3];
+  npu_stat inactive_split_bytes[3], requested_bytes[3];
+  int64_t num_alloc_retries, num_ooms, num_device_alloc, num_device_free;
+  int64_t free_bytes, total_bytes;
+} npu_memory_stats;
+
+typedef struct npu_device_api {
+  // Counts the visible devices without starting them.
+  npu_error* (*count)(int32_t* count);
+  // Reads the settings from the process's environment, the first time that it
+  // succeeds. Everything below needs it.
+  npu_error* (*start)(npu_started* started);
+
+  npu_error* (*allocate)(npu_stream stream, size_t bytes, void** memory);
+  npu_error* (*allocate_pinned)(size_t bytes, void** memory);
+  // Takes back what either function above gave.
+  npu_error* (*release)(void* memory);
+  npu_error* (*record_stream)(void* memory, npu_stream stream);
+  npu_error* (*empty_cache)(void);
+  npu_error* (*empty_pinned_cache)(void);
+  npu_error* (*memory_stats)(int32_t device, npu_memory_stats* stats);
+  npu_error* (*reset_peak_stats)(int32_t device);
+  npu_error* (*reset_accumulated_stats)(int32_t device);
+
+  npu_error* (*stream_from_pool)(int32_t device, int32_t priority, int64_t* id);
+  npu_error* (*synchronize_stream)(npu_stream stream);
+  npu_error* (*synchronize_device)(int32_t device);
+
+  // Creates the event when *event is 0.
+  npu_error* (*record_event)(uint64_t* event, npu_stream stream);
+  npu_error* (*wait_event)(uint64_t event, npu_stream stream);
+  npu_error* (*synchronize_event)(uint64_t event);
+  npu_error* (*elapsed_ms)(uint64_t start, uint64_t end, double* milliseconds);
+  npu_error* (*destroy_event)(uint64_t event);
+} npu_device_api;
+
+#ifdef __cplusplus
+}
+#endif

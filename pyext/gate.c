@@ -1,0 +1,119 @@
+// The gate of abi/gate.h. This library has no thread-local variables on
+// purpose: Go makes them static TLS, and each fresh copy would use up more of
+// the little that the loader keeps spare.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "_cgo_export.h"
+#include "internal.h"
+
+// Found by name in a fresh copy.
+const npu_core npu_go_core = {
+    .call = npuCall,
+    .device = &npu_go_device_api,
+    .hccl = &npu_go_hccl_api,
+};
+
+// NULL in a forked child until it has loaded its own runtime.
+static _Atomic(const npu_core*) live_core = &npu_go_core;
+static pthread_mutex_t load_lock = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t fork_count;
+
+// Held from the start, so that a child copies the code that its parent runs
+// even when the package has been upgraded since.
+static int own_file = -1;
+
+npu_error* npu_error_new(int32_t kind, const char* message) {
+  size_t size = strlen(message) + 1;
+  npu_error* error = malloc(sizeof *error + size);
+  if (error == NULL) {
+    abort();  // NULL would report success
+  }
+  error->kind = kind;
+  error->message = memcpy(error + 1, message, size);
+  return error;
+}
+
+static npu_error* load_failure(const char* cause) {
+  char message[1024];
+  snprintf(message, sizeof message,
+           "torch_npu_go cannot load its core in this forked process (%s). "
+           "Start the process with the 'spawn' method instead.",
+           cause);
+  return npu_error_new(NPU_ERROR_RUNTIME, message);
+}
+
+// The loader knows a library by its path and inode, so a second instance needs
+// a second file. The descriptor stays open: if its number were free again, a
+// grandchild would ask for the same path and be handed this copy, by then dead.
+static npu_error* load_fresh_copy(void) {
+  int copy = memfd_create("torch_npu_go", MFD_CLOEXEC);
+  if (copy < 0) {
+    return load_failure(strerror(errno));
+  }
+  off_t offset = 0;
+  ssize_t sent;
+  while ((sent = sendfile(copy, own_file, &offset, 1 << 30)) != 0) {
+    if (sent < 0 && errno != EINTR) {
+      npu_error* error = load_failure(strerror(errno));
+      close(copy);
+      return error;
+    }
+  }
+  char path[64];
+  snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
+  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  const npu_core* core = library ? dlsym(library, "npu_go_core") : NULL;
+  if (core == NULL) {
+    close(copy);
+    return load_failure(dlerror());
+  }
+  atomic_store(&live_core, core);
+  return NULL;
+}
+
+static npu_error* enter(const npu_core** core) {
+  npu_mend_signal_handlers();
+  *core = atomic_load_explicit(&live_core, memory_order_acquire);
+  if (*core != NULL) {
+    return NULL;
+  }
+  pthread_mutex_lock(&load_lock);
+  npu_error* error = atomic_load(&live_core) ? NULL : load_fresh_copy();
+  pthread_mutex_unlock(&load_lock);
+  *core = atomic_load(&live_core);
+  return error;
+}
+
+static uint64_t generation(void) { return fork_count; }
+
+static void after_fork_in_child(void) {
+  fork_count++;
+  atomic_store(&live_core, NULL);
+  pthread_mutex_init(&load_lock, NULL);  // its holder may not have been copied
+}
+
+static void open_gate(void) {
+  Dl_info self;
+  if (dladdr(&npu_go_core, &self)) {
+    own_file = open(self.dli_fname, O_RDONLY | O_CLOEXEC);
+  }
+  pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+const npu_gate* npu_open_gate(void) {
+  static const npu_gate gate = {.enter = enter, .generation = generation};
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, open_gate);
+  return &gate;
+}

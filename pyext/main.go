@@ -1,0 +1,52 @@
+// Command pyext is the one cgo package. Built with -buildmode=c-shared, it is
+// both a CPython extension module and the C ABI that shim calls (see abi).
+// It converts arguments and errors, and leaves decisions to npucore and patches.
+package main
+
+/*
+#cgo CFLAGS: -O2 -Wall
+#include <stdlib.h>
+#include "abi/gate.h"
+extern char** environ;
+*/
+import "C"
+
+import (
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"unsafe"
+
+	"torchnpugo/npucore/fault"
+)
+
+func main() {}
+
+// export converts err for a C caller, who frees it. Nil stays nil.
+func export(err error) *C.npu_error {
+	if err == nil {
+		return nil
+	}
+	message := C.CString(strings.ReplaceAll(err.Error(), "\x00", `\0`))
+	defer C.free(unsafe.Pointer(message))
+	return C.npu_error_new(C.int32_t(fault.KindOf(err)), message)
+}
+
+// contain turns a panic into the export's error. Every export defers it,
+// because a panic that reaches C aborts the process.
+func contain(failure **C.npu_error) {
+	if cause := recover(); cause != nil {
+		*failure = export(fmt.Errorf("internal error in torch_npu_go; please report it: %v\n%s", cause, debug.Stack()))
+	}
+}
+
+// environment reads the process's environment as it is now. The os package
+// has only a copy from when Go started, and misses changes to os.environ.
+func environment() map[string]string {
+	variables := map[string]string{}
+	for entry := C.environ; entry != nil && *entry != nil; entry = (**C.char)(unsafe.Add(unsafe.Pointer(entry), unsafe.Sizeof(*entry))) {
+		name, value, _ := strings.Cut(C.GoString(*entry), "=")
+		variables[name] = value
+	}
+	return variables
+}

@@ -1,0 +1,72 @@
+// The Python module _torch_npu_go._native, on CPython's stable ABI.
+#define Py_LIMITED_API 0x030A0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "internal.h"
+
+static PyObject* core_error;
+
+// Raises CoreError(kind, message) and frees the error.
+static PyObject* raise_error(npu_error* error) {
+  PyObject* message =
+      PyUnicode_DecodeUTF8(error->message, (Py_ssize_t)strlen(error->message), "backslashreplace");
+  PyObject* arguments = Py_BuildValue("(iN)", error->kind, message);
+  free(error);
+  if (arguments != NULL) {
+    PyErr_SetObject(core_error, arguments);
+    Py_DECREF(arguments);
+  }
+  return NULL;
+}
+
+static PyObject* call(PyObject* module, PyObject* args) {
+  char *name, *arguments, *result = NULL;
+  if (!PyArg_ParseTuple(args, "ss", &name, &arguments)) {
+    return NULL;
+  }
+  const npu_core* core;
+  PyThreadState* thread = PyEval_SaveThread();
+  npu_error* error = npu_open_gate()->enter(&core);
+  if (error == NULL) {
+    error = core->call(name, arguments, &result);
+  }
+  PyEval_RestoreThread(thread);
+  if (error != NULL) {
+    return raise_error(error);
+  }
+  PyObject* text = PyUnicode_FromString(result);
+  free(result);
+  return text;
+}
+
+static PyObject* gate_address(PyObject* module, PyObject* unused) {
+  return PyLong_FromVoidPtr((void*)npu_open_gate());
+}
+
+static PyMethodDef methods[] = {
+    {"call", call, METH_VARARGS, "Run a Go function on JSON arguments."},
+    {"gate_address", gate_address, METH_NOARGS, "Where the npu_gate is."},
+    {NULL},
+};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "_torch_npu_go._native",
+    .m_size = -1,
+    .m_methods = methods,
+};
+
+PyMODINIT_FUNC PyInit__native(void) {
+  npu_open_gate();  // before any fork
+  PyObject* module = PyModule_Create(&definition);
+  if (module == NULL) {
+    return NULL;
+  }
+  core_error = PyErr_NewException("_torch_npu_go._native.CoreError", NULL, NULL);
+  if (PyModule_AddObjectRef(module, "CoreError", core_error) < 0) {
+    Py_DECREF(module);
+    return NULL;
+  }
+  return module;
+}

@@ -1,0 +1,1 @@
+"""Run PyTorch on npu and hccl."""
