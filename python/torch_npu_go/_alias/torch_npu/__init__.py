@@ -1,0 +1,16 @@
+"""The built-in `torch_npu`: the vendor's Python interface, over the Go core.
+
+It is imported only under the name `torch_npu`, so imports within it are relative. Importing it
+stays cheap: what needs dynamo, FSDP or torch's test tools loads on first use.
+"""
+
+from typing import Any
+
+from . import _C, npu, utils
+from ._lazy import submodule
+
+__all__ = ["_C", "npu", "utils"]
+
+
+def __getattr__(name: str) -> Any:
+    return submodule(__name__, name)
