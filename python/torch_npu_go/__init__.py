@@ -1,1 +1,11 @@
-"""Run PyTorch on npu and hccl."""
+"""Run PyTorch code on Ascend's `npu` device and `hccl` backend, with or without a card.
+
+Importing this package activates it.
+"""
+
+from . import _activate
+from ._warning import AscendWarning
+
+__all__ = ["AscendWarning"]
+
+_activate.activate()

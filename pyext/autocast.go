@@ -1,0 +1,9 @@
+package main
+
+import "torchnpugo/npucore/autocast"
+
+func init() {
+	expose("autocast_policies", func(struct{}) (map[string]autocast.Policy, error) {
+		return autocast.Policies(), nil
+	})
+}

@@ -1,0 +1,50 @@
+"""Chooses between the vendor's runtime and the built-in one, and starts it."""
+
+import importlib
+import importlib.util
+import os
+import sys
+
+from _torch_npu_go import core
+
+
+def activate() -> None:
+    settings = core.call("activation")
+    requested = settings["runtime"]
+    if requested == "vendor" or (not requested and importlib.util.find_spec("torch_npu")):
+        _load_vendor_runtime()
+    elif requested or not _has_usable_gpu():
+        from . import _builtin
+
+        _builtin.install()
+        _announce("using the built-in NPU, which computes on the CPU")
+    else:
+        _announce(
+            "a CUDA GPU is usable, so the built-in NPU stays off; "
+            "set TORCH_NPU_GO_RUNTIME=builtin to use it instead"
+        )
+
+
+def _load_vendor_runtime() -> None:
+    try:
+        importlib.import_module("torch_npu")
+    except Exception as error:
+        raise ImportError(
+            f"The vendor's torch_npu failed to load: {error}\n"
+            "Mend its installation, or set TORCH_NPU_GO_RUNTIME=builtin to compute on the CPU."
+        ) from error
+
+
+def _has_usable_gpu() -> bool:
+    import torch
+
+    # Counting goes through NVML, so it leaves CUDA usable in a forked child.
+    return torch.backends.cuda.is_built() and torch.cuda.device_count() > 0
+
+
+def _announce(message: str) -> None:
+    """Say it once for a job: not on other ranks, nor in spawned workers."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    is_worker = multiprocessing and multiprocessing.current_process().name != "MainProcess"
+    if os.environ.get("RANK", "0").strip() == "0" and not is_worker:
+        print(f"torch_npu_go: {message}", file=sys.stderr)

@@ -1,0 +1,38 @@
+"""Registers the built-in `npu` device and `hccl` backend with torch."""
+
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import torch
+
+from . import shim
+
+
+def install() -> None:
+    taken_by = torch._C._get_privateuse1_backend_name()
+    if taken_by != "privateuseone":
+        raise ImportError(
+            f"torch has room for one outside device, and {taken_by!r} has taken it. Import "
+            "torch_npu_go first, with TORCH_DEVICE_BACKEND_AUTOLOAD=0 to keep the other out."
+        )
+    shim.load()
+    torch.utils.rename_privateuse1_backend("npu")
+    torch_npu = _import_alias()
+    torch._register_device_module("npu", torch_npu.npu)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("torch_npu.npu."):
+            sys.modules[name.replace("torch_npu", "torch", 1)] = module
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    importlib.import_module("torch_npu._install").install()
+
+
+def _import_alias() -> ModuleType:
+    """Import our `torch_npu`, which is kept off sys.path so that only activation exposes it."""
+    source = Path(__file__).parent.parent / "_alias/torch_npu/__init__.py"
+    spec = importlib.util.spec_from_file_location("torch_npu", source)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules["torch_npu"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,94 @@
+"""The functions of shim/device/exports.cpp. A device of -1 is the current one."""
+
+import ctypes
+import functools
+from typing import Any
+
+import torch
+
+from _torch_npu_go import _native, core, shim_build
+
+
+class _Error(ctypes.Structure):
+    """npu_error of pyext/abi/gate.h."""
+
+    _fields_ = (("kind", ctypes.c_int32), ("message", ctypes.c_char_p))
+
+
+@functools.cache
+def _library() -> ctypes.PyDLL:
+    path = shim_build.build()
+    try:
+        # PyDLL keeps the GIL: these calls are short, and none of them waits.
+        return ctypes.PyDLL(str(path))
+    except OSError as error:
+        raise shim_build.BuildError(
+            f"torch_npu_go cannot load its compiled adapter: {error}. "
+            f"Delete {path.parent} to have it compiled again."
+        ) from None
+
+
+def call(name: str, *arguments: Any) -> None:
+    """Call the export `npu_shim_<name>`, which returns an npu_error. Ints go as int64_t."""
+    function = getattr(_library(), f"npu_shim_{name}")
+    function.restype = ctypes.c_void_p
+    address = function(*[ctypes.c_int64(a) if isinstance(a, int) else a for a in arguments])
+    if address:
+        error = _Error.from_address(address)
+        exception = core.exception(error.kind, error.message.decode(errors="backslashreplace"))
+        ctypes.CDLL(None).free(ctypes.c_void_p(address))
+        raise exception
+
+
+def _call_for_int(name: str, *arguments: int) -> int:
+    result = ctypes.c_int64()
+    call(name, *arguments, ctypes.byref(result))
+    return result.value
+
+
+def load() -> None:
+    call("install", ctypes.c_void_p(_native.gate_address()))
+    for op, policy in core.call("autocast_policies").items():
+        call("set_autocast_policy", op.encode(), policy)
+
+
+def start() -> None:
+    call("start")
+
+
+def is_started() -> bool:
+    return bool(_library().npu_shim_is_started())
+
+
+def is_in_bad_fork() -> bool:
+    return bool(_library().npu_shim_is_in_bad_fork())
+
+
+def current_device() -> int:
+    return int(_library().npu_shim_current_device())
+
+
+def set_device(device: int) -> None:
+    call("set_device", device)
+
+
+def synchronize(device: int) -> None:
+    call("synchronize", device)
+
+
+def current_stream(device: int) -> int:
+    return _call_for_int("current_stream", device)
+
+
+def set_stream(device: int, stream_id: int) -> None:
+    call("set_stream", device, stream_id)
+
+
+def stream_from_pool(device: int, priority: int) -> int:
+    return _call_for_int("stream_from_pool", device, priority)
+
+
+def default_generator(device: int) -> torch.Generator:
+    with torch._C._DisableTorchDispatch():
+        generator: torch.Generator = torch.ops._torch_npu_go.default_generator(device)
+    return generator

@@ -1,0 +1,71 @@
+#include "device/boxed_kernel.h"
+
+#include "device/allocators.h"
+#include "device/generator.h"
+#include "device/runtime.h"
+#include "device/twins.h"
+#include "device/values.h"
+#include "device/widen.h"
+
+namespace npu {
+namespace {
+
+at::Generator generator_for_cpu(const c10::IValue& given, c10::Device device) {
+  if (given.isNone() || !given.toGenerator().defined()) {
+    return next_cpu_generator(default_generator(device.index()));
+  }
+  const at::Generator generator = given.toGenerator();
+  TORCH_CHECK(generator.device().type() == kDeviceType,
+              "Expected a 'npu' device type for generator but found '", generator.device().type(),
+              "'");
+  return next_cpu_generator(generator);
+}
+
+void move_to_cpu(c10::IValue& argument, Plan::Role role, c10::Device device, Twins& twins) {
+  if (role == Plan::Role::kGenerator) {
+    argument = generator_for_cpu(argument, device);
+  } else if (role == Plan::Role::kDevice) {
+    if (argument.isDevice() && argument.toDevice().type() == kDeviceType) {
+      argument = c10::Device(c10::kCPU);
+    }
+  } else {
+    replace_tensors(argument, [&](at::Tensor tensor) {
+      return is_npu(tensor) ? twins.twin_of(tensor) : std::move(tensor);
+    });
+  }
+}
+
+}  // namespace
+
+void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, torch::jit::Stack& stack) {
+  start();
+  const size_t count = plan.roles.size();
+  const size_t first = stack.size() - count;
+  const c10::Device device = common_device(plan, torch::jit::last(stack, count));
+
+  Twins twins;
+  for (size_t i = 0; i < count; i++) {
+    move_to_cpu(stack[first + i], plan.roles[i], device, twins);
+  }
+  {
+    // The ops that a CPU kernel calls are its own business: the CPU's autocast
+    // must not recast them, and autograd must not tie their views to a base.
+    const c10::impl::ExcludeDispatchKeyGuard below_autograd(
+        c10::autograd_dispatch_keyset_with_ADInplaceOrView |
+        c10::DispatchKeySet(c10::DispatchKey::AutocastCPU));
+    const SteerCpuAllocations steer(device.index());
+    const auto narrow = plan.widens ? narrow_type(torch::jit::last(stack, count)) : std::nullopt;
+    if (narrow) {
+      call_widened(op, plan, *narrow, stack);
+    } else {
+      op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+    }
+  }
+  twins.write_back(device);
+  for (size_t i = first; i < stack.size(); i++) {
+    replace_tensors(stack[i],
+                    [&](at::Tensor result) { return twins.adopt(std::move(result), device); });
+  }
+}
+
+}  // namespace npu

@@ -1,0 +1,87 @@
+#include "device/plan.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "device/runtime.h"
+#include "device/twins.h"
+#include "device/values.h"
+
+namespace npu {
+namespace {
+
+// Matrix units accumulate in float32, and most CPUs are tens of times slower
+// at these in 16 bits than in 32.
+constexpr std::string_view kWidenedOps[] = {
+    "aten::mm",      "aten::addmm",        "aten::addmm_",      "aten::_addmm_activation",
+    "aten::bmm",     "aten::baddbmm",      "aten::baddbmm_",    "aten::addbmm",
+    "aten::addbmm_", "aten::_convolution", "aten::convolution", "aten::convolution_backward",
+};
+
+bool is_optional(const c10::Type& type, c10::TypeKind kind) {
+  const auto* optional = type.castRaw<c10::OptionalType>();
+  return (optional ? optional->getElementType()->kind() : type.kind()) == kind;
+}
+
+Plan::Role role_of(const c10::FunctionSchema& schema, const c10::Argument& argument) {
+  const c10::Type& type = *argument.type();
+  if (is_optional(type, c10::TypeKind::GeneratorType)) {
+    return Plan::Role::kGenerator;
+  }
+  if (is_optional(type, c10::TypeKind::DeviceObjType)) {
+    return Plan::Role::kDevice;
+  }
+  if (argument.alias_info() && argument.alias_info()->isWrite()) {
+    return Plan::Role::kWritten;
+  }
+  const std::string& name = argument.name();
+  const bool is_index_list = name == "indices" && type.kind() == c10::TypeKind::ListType;
+  const bool is_host_metadata =
+      name == "input_lengths" || name == "target_lengths" || name == "cpu_nested_shape_example";
+  // An op from outside aten checks its own arguments, as it does on CUDA.
+  const bool is_aten = schema.name().rfind("aten::", 0) == 0;
+  return is_index_list || is_host_metadata || !is_aten ? Plan::Role::kReadFromAnyDevice
+                                                       : Plan::Role::kRead;
+}
+
+}  // namespace
+
+Plan::Plan(const c10::OperatorHandle& op) : schema(op.schema()) {
+  for (const c10::Argument& argument : schema.arguments()) {
+    roles.push_back(role_of(schema, argument));
+  }
+  widens = std::count(std::begin(kWidenedOps), std::end(kWidenedOps), schema.name()) != 0;
+}
+
+c10::Device common_device(const Plan& plan, c10::ArrayRef<c10::IValue> arguments) {
+  std::optional<c10::Device> common;
+  const auto agree = [&](c10::Device device, size_t position) {
+    TORCH_CHECK(!common || *common == device,
+                "Expected all tensors to be on the same device, but found at least two devices, ",
+                *common, " and ", device, "! (when checking argument ",
+                plan.schema.arguments()[position].name(), " of ", plan.schema.name(), ")");
+    common = device;
+  };
+  for (size_t i = 0; i < arguments.size(); i++) {
+    const Plan::Role role = plan.roles[i];
+    if (role == Plan::Role::kDevice && arguments[i].isDevice() && !common) {
+      const c10::Device device = arguments[i].toDevice();
+      if (device.type() == kDeviceType) {
+        agree({kDeviceType, resolve(device.index())}, i);
+      }
+    }
+    for_each_tensor(arguments[i], [&](const at::Tensor& tensor) {
+      const bool may_stay_on_cpu = role == Plan::Role::kReadFromAnyDevice ||
+                                   (role == Plan::Role::kRead && tensor.dim() == 0);
+      if (!tensor.is_cpu() || !may_stay_on_cpu) {
+        agree(tensor.device(), i);
+      }
+    });
+  }
+  // With no npu tensor, only an npu generator can have led the dispatcher here.
+  TORCH_CHECK(common && common->type() == kDeviceType, "Expected a '",
+              common ? common->type() : c10::kCPU, "' device type for generator but found 'npu'");
+  return *common;
+}
+
+}  // namespace npu

@@ -1,0 +1,30 @@
+// What the boxed kernel needs to know about an op, worked out from its schema.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <vector>
+
+namespace npu {
+
+struct Plan {
+  enum class Role : uint8_t {
+    kRead,
+    kWritten,
+    kReadFromAnyDevice,  // may stay on the CPU whatever its shape, as indices may
+    kGenerator,
+    kDevice,
+  };
+
+  explicit Plan(const c10::OperatorHandle& op);
+
+  const c10::FunctionSchema& schema;
+  std::vector<Role> roles;  // one for each argument
+  // Whether 16-bit floats are computed in float32 and rounded once.
+  bool widens = false;
+};
+
+// The npu that the op runs on. Refuses any mix of devices that CUDA refuses.
+c10::Device common_device(const Plan& plan, c10::ArrayRef<c10::IValue> arguments);
+
+}  // namespace npu

@@ -1,0 +1,81 @@
+// Zero-copy CPU views of npu tensors, for the length of one op.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/util/SmallVector.h>
+#include <c10/util/flat_hash_map.h>
+
+#include <optional>
+
+namespace npu {
+
+inline bool is_npu(const at::Tensor& tensor) {
+  return tensor.defined() && tensor.device().type() == c10::DeviceType::PrivateUse1;
+}
+
+// Pairs of an npu object and its CPU twin, found by the address of either.
+// Most ops have two or three; a fused optimizer step has thousands.
+template <typename Impl, typename Pointer = c10::intrusive_ptr<Impl>>
+class Pairs {
+ public:
+  struct Pair {
+    Pointer npu, cpu;
+  };
+
+  const Pair* find(const Impl* either) const {
+    if (index_) {
+      const auto found = index_->find(either);
+      return found == index_->end() ? nullptr : &pairs_[found->second];
+    }
+    for (const Pair& pair : pairs_) {
+      if (pair.npu.get() == either || pair.cpu.get() == either) {
+        return &pair;
+      }
+    }
+    return nullptr;
+  }
+
+  const Pair& add(Pointer npu, Pointer cpu) {
+    pairs_.push_back({std::move(npu), std::move(cpu)});
+    if (pairs_.size() > kScanned) {
+      if (!index_) {
+        index_.emplace();
+      }
+      for (size_t i = index_->size() / 2; i < pairs_.size(); i++) {
+        (*index_)[pairs_[i].npu.get()] = (*index_)[pairs_[i].cpu.get()] = i;
+      }
+    }
+    return pairs_.back();
+  }
+
+  auto begin() const { return pairs_.begin(); }
+  auto end() const { return pairs_.end(); }
+
+ private:
+  static constexpr size_t kScanned = 8;
+  c10::SmallVector<Pair, kScanned> pairs_;
+  std::optional<ska::flat_hash_map<const Impl*, size_t>> index_;
+};
+
+// A tensor has one twin, and tensors that share a storage have twins that
+// share one, so a kernel's checks for identity and overlap come out the same.
+class Twins {
+ public:
+  at::Tensor twin_of(const at::Tensor& npu);
+
+  // Gives the npu tensors whatever storage and shape the kernel gave their twins.
+  void write_back(c10::Device device);
+
+  // The npu tensor for a CPU tensor that the kernel returned. Call write_back first.
+  at::Tensor adopt(at::Tensor result, c10::Device device);
+
+ private:
+  using TensorPointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
+  c10::Storage adopt_storage(const c10::Storage& cpu, c10::Device device);
+
+  Pairs<c10::TensorImpl, TensorPointer> tensors_;
+  Pairs<c10::StorageImpl> storages_;
+};
+
+}  // namespace npu
