@@ -1,4 +1,28 @@
+#include "_cgo_export.h"
 #include "abi/device.h"
 #include "internal.h"
 
-const npu_device_api npu_go_device_api = {0};
+const npu_device_api npu_go_device_api = {
+    .count = npuDeviceCount,
+    .start = npuDeviceStart,
+
+    .allocate = npuAllocate,
+    .allocate_pinned = npuAllocatePinned,
+    .release = npuRelease,
+    .record_stream = npuRecordStream,
+    .empty_cache = npuEmptyCache,
+    .empty_pinned_cache = npuEmptyPinnedCache,
+    .memory_stats = npuMemoryStats,
+    .reset_peak_stats = npuResetPeakStats,
+    .reset_accumulated_stats = npuResetAccumulatedStats,
+
+    .stream_from_pool = npuStreamFromPool,
+    .synchronize_stream = npuSynchronizeStream,
+    .synchronize_device = npuSynchronizeDevice,
+
+    .record_event = npuRecordEvent,
+    .wait_event = npuWaitEvent,
+    .synchronize_event = npuSynchronizeEvent,
+    .elapsed_ms = npuElapsedMs,
+    .destroy_event = npuDestroyEvent,
+};
