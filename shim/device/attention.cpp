@@ -12,12 +12,17 @@ int64_t choose_attention(const at::Tensor& query, const at::Tensor& key, const a
                          const std::optional<at::Tensor>& mask, double dropout, bool is_causal,
                          std::optional<double> scale, bool enable_gqa) {
   // A script may rule out the math kernel in favour of ones that only a GPU
-  // has. It is still the answer then, since nothing else could run.
-  if (!at::globalContext().userEnabledMathSDP()) {
-    return static_cast<int64_t>(at::SDPBackend::math);
+  // has. It is still the answer when the CPU's own fused kernel cannot run.
+  constexpr auto kMath = static_cast<int64_t>(at::SDPBackend::math);
+  if (dropout > 0 || !at::globalContext().userEnabledFlashSDP()) {
+    return kMath;
   }
-  return at::native::_fused_sdp_choice_cpp(query, key, value, mask, dropout, is_causal, scale,
-                                           enable_gqa);
+  try {
+    return at::native::_fused_sdp_choice_cpp(query, key, value, mask, dropout, is_causal, scale,
+                                             enable_gqa);
+  } catch (const c10::Error&) {
+    return kMath;
+  }
 }
 
 }  // namespace

@@ -46,7 +46,7 @@ NPU_EXPORT npu_error* npu_shim_stream_from_pool(int64_t device, int64_t priority
 
 // Only the dispatcher can hand a generator to Python.
 TORCH_LIBRARY_FRAGMENT(_torch_npu_go, m) {
-  m.def("default_generator(int device) -> Generator",
+  m.def("default_generator(int device) -> Generator?",
         [](int64_t device) { return default_generator(resolve(device)); });
 }
 
