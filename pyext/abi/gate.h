@@ -36,6 +36,7 @@ typedef struct npu_core {
   npu_error* (*call)(char* name, char* arguments, char** result);
   const struct npu_device_api* device;
   const struct npu_hccl_api* hccl;
+  const struct npu_limits_api* limits;
 } npu_core;
 
 typedef struct npu_gate {

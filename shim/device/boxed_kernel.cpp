@@ -42,6 +42,7 @@ void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, torch::jit::S
   const size_t count = plan.roles.size();
   const size_t first = stack.size() - count;
   const c10::Device device = common_device(plan, torch::jit::last(stack, count));
+  const auto breach = plan.limits.before(torch::jit::last(stack, count));
 
   Twins twins;
   for (size_t i = 0; i < count; i++) {
@@ -66,6 +67,7 @@ void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, torch::jit::S
     replace_tensors(stack[i],
                     [&](at::Tensor result) { return twins.adopt(std::move(result), device); });
   }
+  plan.limits.after(breach);
 }
 
 }  // namespace npu

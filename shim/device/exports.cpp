@@ -7,6 +7,7 @@
 #include "device/generator.h"
 #include "device/kernels.h"
 #include "device/runtime.h"
+#include "device/whole_ops.h"
 
 namespace npu {
 
@@ -15,6 +16,7 @@ NPU_EXPORT npu_error* npu_shim_install(const npu_gate* into_go) {
     gate = into_go;
     register_allocators();
     register_kernels();
+    register_whole_ops();
   });
 }
 

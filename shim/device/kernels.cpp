@@ -31,6 +31,7 @@ constexpr const char* kCompositesRunOnTwins[] = {"convolution", "_convolution",
 class TwinKernel final : public c10::OperatorKernel {
  public:
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, torch::jit::Stack* stack) {
+    start();  // planning needs the chip, and must not throw
     std::call_once(planned_, [&] { plan_.emplace(op); });
     run_on_twins(op, *plan_, *stack);
   }
@@ -51,6 +52,7 @@ void run_in_place(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
       }
     });
   }
+  const Unjudged parts;
   op.redispatchBoxed(c10::DispatchKeySet(kCpuKey), stack);
 }
 

@@ -8,6 +8,7 @@
 #include <c10/core/DeviceGuard.h>
 
 #include "device/allocators.h"
+#include "device/limits.h"
 #include "device/runtime.h"
 #include "device/twins.h"
 
@@ -34,6 +35,8 @@ at::Tensor empty(at::IntArrayRef size, std::optional<at::ScalarType> dtype,
                  std::optional<at::Layout>, std::optional<c10::Device> device,
                  std::optional<bool> pin_memory, std::optional<at::MemoryFormat> format) {
   const FactoryScope scope(device, pin_memory);
+  judge_new_tensor(c10::dtype_or_default(dtype));
+  judge_memory_format("empty", format);
   return at::detail::empty_generic(size, device_allocator(), kDenseNpu,
                                    c10::dtype_or_default(dtype), format);
 }
@@ -42,12 +45,14 @@ at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride,
                          std::optional<at::ScalarType> dtype, std::optional<at::Layout>,
                          std::optional<c10::Device> device, std::optional<bool> pin_memory) {
   const FactoryScope scope(device, pin_memory);
+  judge_new_tensor(c10::dtype_or_default(dtype));
   return at::detail::empty_strided_generic(size, stride, device_allocator(), kDenseNpu,
                                            c10::dtype_or_default(dtype));
 }
 
 at::Tensor& copy_(at::Tensor& self, const at::Tensor& source, bool non_blocking) {
   start();
+  judge_copy(self, source);
   Twins twins;
   at::Tensor target = is_npu(self) ? twins.twin_of(self) : self;
   at::native::copy_(target, is_npu(source) ? twins.twin_of(source) : source, non_blocking);

@@ -5,6 +5,8 @@
 
 #include <vector>
 
+#include "device/limits.h"
+
 namespace npu {
 
 struct Plan {
@@ -19,6 +21,7 @@ struct Plan {
   explicit Plan(const c10::OperatorHandle& op);
 
   const c10::FunctionSchema& schema;
+  const OpLimits limits;
   std::vector<Role> roles;  // one for each argument
   // Whether 16-bit floats are computed in float32 and rounded once.
   bool widens = false;

@@ -7,7 +7,7 @@ from types import ModuleType
 
 import torch
 
-from . import kernels, shim
+from . import findings, kernels, shim
 
 
 def install() -> None:
@@ -18,6 +18,7 @@ def install() -> None:
             "torch_npu_go first, with TORCH_DEVICE_BACKEND_AUTOLOAD=0 to keep the other out."
         )
     shim.load()
+    findings.install()
     kernels.register()
     torch.utils.rename_privateuse1_backend("npu")
     torch_npu = _import_alias()

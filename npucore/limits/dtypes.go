@@ -1,0 +1,67 @@
+package limits
+
+import (
+	"math/bits"
+	"strings"
+)
+
+// DTypes is a set of element types. Bit n stands for value n of c10::ScalarType,
+// which PyTorch never renumbers, because checkpoints hold it.
+type DTypes uint64
+
+// The dtypes that some rule names.
+const (
+	Uint8      DTypes = 1 << 0
+	Int8       DTypes = 1 << 1
+	Int16      DTypes = 1 << 2
+	Int32      DTypes = 1 << 3
+	Int64      DTypes = 1 << 4
+	Float16    DTypes = 1 << 5
+	Float32    DTypes = 1 << 6
+	Float64    DTypes = 1 << 7
+	Complex32  DTypes = 1 << 8
+	Complex64  DTypes = 1 << 9
+	Complex128 DTypes = 1 << 10
+	Bool       DTypes = 1 << 11
+	BFloat16   DTypes = 1 << 15
+	Float8E5M2 DTypes = 1 << 23
+	Float8E4M3 DTypes = 1 << 24
+	Uint16     DTypes = 1 << 27
+	Uint32     DTypes = 1 << 28
+	Uint64     DTypes = 1 << 29
+)
+
+const (
+	floats    = Float32 | Float16 | BFloat16
+	integers  = Int8 | Int16 | Int32 | Int64 | Uint8
+	complexes = Complex64 | Complex128
+	// common is what the rules for ops speak of. No op is judged on any other dtype.
+	common = floats | Float64 | integers | Bool | complexes
+)
+
+// The names that CANN's messages use.
+var cannNames = map[DTypes]string{
+	Uint8: "DT_UINT8", Int8: "DT_INT8", Int16: "DT_INT16", Int32: "DT_INT32", Int64: "DT_INT64",
+	Float16: "DT_FLOAT16", Float32: "DT_FLOAT", Float64: "DT_DOUBLE", BFloat16: "DT_BFLOAT16",
+	Complex32: "DT_COMPLEX32", Complex64: "DT_COMPLEX64", Complex128: "DT_COMPLEX128", Bool: "DT_BOOL",
+}
+
+// The names that torch_npu's process group uses.
+var hcclNames = map[DTypes]string{
+	Uint8: "at::kByte/at::kBool", Bool: "at::kByte/at::kBool", Int16: "at::kShort",
+	Float64: "at::kDouble", BFloat16: "at::kBFloat16",
+	Uint16: "at::ScalarType::UInt16", Uint32: "at::ScalarType::UInt32", Uint64: "at::ScalarType::UInt64",
+	Float8E5M2: "at::ScalarType::Float8_e5m2", Float8E4M3: "at::ScalarType::Float8_e4m3fn",
+}
+
+// OfScalarType returns the set that holds one value of c10::ScalarType.
+func OfScalarType(value uint) DTypes { return 1 << value }
+
+// String lists the set by CANN's names.
+func (d DTypes) String() string {
+	var names []string
+	for rest := d; rest != 0; rest &= rest - 1 {
+		names = append(names, cannNames[1<<bits.TrailingZeros64(uint64(rest))])
+	}
+	return strings.Join(names, ",")
+}

@@ -1,0 +1,38 @@
+package limits
+
+import (
+	"fmt"
+
+	"torchnpugo/npucore/chips"
+	"torchnpugo/npucore/findings"
+)
+
+// Case is a call that ran into a limit.
+type Case struct {
+	Kind   findings.Kind
+	Op     string
+	Detail string // the argument at fault, or a collective's reduction
+	DType  DTypes
+}
+
+// Explain words a case as a card would, so that a search for the text finds others' reports.
+func Explain(chip chips.Chip, c Case) (findings.Finding, error) {
+	switch c.Kind {
+	case findings.DType:
+		return explainDType(chip, c), nil
+	case findings.Float64:
+		return findings.New(findings.Float64, downcastMessage), nil
+	case findings.Complex:
+		return explainComplex(chip, c), nil
+	case findings.BFloat16:
+		return explainBFloat16(chip, c), nil
+	case findings.MemoryFormat:
+		return explainMemoryFormat(c), nil
+	case findings.CPUFallback:
+		return explainFallback(c), nil
+	case findings.Collective:
+		return explainCollective(chip, c), nil
+	default:
+		return findings.Finding{}, fmt.Errorf("internal error in torch_npu_go: no limit is of the kind %q", c.Kind)
+	}
+}

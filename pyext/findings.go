@@ -1,0 +1,37 @@
+package main
+
+import (
+	"torchnpugo/npucore/device"
+	"torchnpugo/npucore/findings"
+	"torchnpugo/npucore/limits"
+)
+
+var processFindings findings.Log
+
+// reportedCase is what shim/device/findings.h reports, and the line that Python found for it.
+type reportedCase struct {
+	findings.Site
+	Kind       findings.Kind `json:"kind"`
+	Op         string        `json:"op"`
+	Detail     string        `json:"detail"`
+	ScalarType uint          `json:"scalar_type"`
+}
+
+func init() {
+	exposeOnDevices("note_finding", func(npus *device.Runtime, c reportedCase) (findings.Verdict, error) {
+		if c.Kind.IsOrdering() {
+			return noteFinding(npus, c.Site, findings.New(c.Kind, c.Detail)), nil
+		}
+		finding, err := limits.Explain(npus.Chip(), limits.Case{
+			Kind: c.Kind, Op: c.Op, Detail: c.Detail, DType: limits.OfScalarType(c.ScalarType),
+		})
+		if err != nil {
+			return findings.Verdict{}, err
+		}
+		return noteFinding(npus, c.Site, finding), nil
+	})
+}
+
+func noteFinding(npus *device.Runtime, site findings.Site, finding findings.Finding) findings.Verdict {
+	return processFindings.Note(findings.Entry{Site: site, Finding: finding}, npus.Strict())
+}

@@ -1,0 +1,46 @@
+"""Finds the line of the user's that is behind the running op."""
+
+import os
+import sys
+import sysconfig
+import threading
+from collections.abc import Iterator
+from types import FrameType
+
+# Code that inductor and fx generate runs under torch's name or under none.
+_RUNTIME_PACKAGES = frozenset({"torch", "functorch", "torch_npu", "torch_npu_go", "_torch_npu_go"})
+_GENERATED_FILES = ("<eval_with_key>", "<frozen ")
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def user_frame(innermost: FrameType | None) -> FrameType | None:
+    """The nearest caller outside torch, this package and the standard library.
+
+    Autograd's own threads have no such caller. They answer with the line that is waiting for them.
+    """
+    callers = (frame for start in _stacks(innermost) for frame in _outwards(start))
+    return next(filter(_is_users, callers), None)
+
+
+def _stacks(innermost: FrameType | None) -> Iterator[FrameType | None]:
+    yield innermost
+    by_thread = sys._current_frames()
+    yield from (f for f in by_thread.values() if module_of(f).startswith("torch.autograd"))
+    yield by_thread.get(threading.main_thread().ident or 0)
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _is_users(frame: FrameType) -> bool:
+    package, file = module_of(frame).partition(".")[0], frame.f_code.co_filename
+    if package in _RUNTIME_PACKAGES or file.startswith(_GENERATED_FILES):
+        return False
+    return not (package in sys.stdlib_module_names and file.startswith(_STANDARD_LIBRARY))
