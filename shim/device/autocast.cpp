@@ -61,7 +61,7 @@ class AutocastKernel final : public c10::OperatorKernel {
         cast_all(arguments, count, at::kFloat);
         break;
       case CastPolicy::kWidest:
-        cast_all(arguments, count, widest_type({arguments, count}));
+        cast_all(arguments, count, widest_type(torch::jit::last(*stack, count)));
         break;
       case CastPolicy::kFloat32Result: {
         c10::IValue& dtype = arguments[op.schema().argumentIndexWithName("dtype").value()];

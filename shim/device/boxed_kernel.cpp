@@ -30,36 +30,40 @@ void move_to_cpu(c10::IValue& argument, Plan::Role role, c10::Device device, Twi
     }
   } else {
     replace_tensors(argument, [&](at::Tensor tensor) {
-      return is_npu(tensor) ? twins.twin_of(tensor) : std::move(tensor);
+      return is_npu(tensor) ? twins.twin_of(tensor, role == Plan::Role::kWritten)
+                            : std::move(tensor);
     });
   }
 }
 
 }  // namespace
 
-void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, torch::jit::Stack& stack) {
+void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, c10::DispatchKey cpu_key,
+                  torch::jit::Stack& stack) {
   start();
   const size_t count = plan.roles.size();
   const size_t first = stack.size() - count;
   const c10::Device device = common_device(plan, torch::jit::last(stack, count));
   const auto breach = plan.limits.before(torch::jit::last(stack, count));
 
+  // The ops that a CPU kernel calls are its own business: the CPU's autocast
+  // must not recast them, and autograd must not tie their views to a base.
+  const c10::impl::ExcludeDispatchKeyGuard below_autograd(
+      c10::autograd_dispatch_keyset_with_ADInplaceOrView |
+      c10::DispatchKeySet(c10::DispatchKey::AutocastCPU));
   Twins twins;
   for (size_t i = 0; i < count; i++) {
     move_to_cpu(stack[first + i], plan.roles[i], device, twins);
   }
   {
-    // The ops that a CPU kernel calls are its own business: the CPU's autocast
-    // must not recast them, and autograd must not tie their views to a base.
-    const c10::impl::ExcludeDispatchKeyGuard below_autograd(
-        c10::autograd_dispatch_keyset_with_ADInplaceOrView |
-        c10::DispatchKeySet(c10::DispatchKey::AutocastCPU));
     const SteerCpuAllocations steer(device.index());
-    const auto narrow = plan.widens ? narrow_type(torch::jit::last(stack, count)) : std::nullopt;
+    const auto narrow = plan.widens && cpu_key == c10::DispatchKey::CPU
+                            ? narrow_type(torch::jit::last(stack, count))
+                            : std::nullopt;
     if (narrow) {
       call_widened(op, plan, *narrow, stack);
     } else {
-      op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+      op.redispatchBoxed(c10::DispatchKeySet(cpu_key), &stack);
     }
   }
   twins.write_back(device);

@@ -5,6 +5,7 @@
 
 namespace npu {
 
-void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, torch::jit::Stack& stack);
+void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, c10::DispatchKey cpu_key,
+                  torch::jit::Stack& stack);
 
 }  // namespace npu

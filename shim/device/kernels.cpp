@@ -5,7 +5,6 @@
 #include <torch/library.h>
 
 #include <mutex>
-#include <string_view>
 
 #include "device/boxed_kernel.h"
 #include "device/native_ops.h"
@@ -17,26 +16,22 @@ namespace {
 
 using c10::DispatchKey;
 
-// Their CPU kernels only edit metadata or call other ops, so they take npu
-// tensors as they are. native_dropout thereby draws from the npu's generator.
-constexpr std::string_view kDeviceAgnosticOps[] = {
-    "aten::unfold", "aten::view_as_real", "aten::view_as_complex", "aten::resize_",
-    "aten::set_",   "aten::is_set_to",    "aten::native_dropout",  "aten::_nested_view_from_buffer",
-};
-
 // Composite ops that would look for a vendor's convolution library.
 constexpr const char* kCompositesRunOnTwins[] = {"convolution", "_convolution",
                                                  "convolution_backward"};
 
 class TwinKernel final : public c10::OperatorKernel {
  public:
+  explicit TwinKernel(DispatchKey cpu_key) : cpu_key_(cpu_key) {}
+
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, torch::jit::Stack* stack) {
     start();  // planning needs the chip, and must not throw
     std::call_once(planned_, [&] { plan_.emplace(op); });
-    run_on_twins(op, *plan_, *stack);
+    run_on_twins(op, *plan_, cpu_key_, *stack);
   }
 
  private:
+  DispatchKey cpu_key_;
   std::once_flag planned_;
   std::optional<Plan> plan_;
 };
@@ -62,7 +57,7 @@ void run_unregistered(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
                               op.operator_name(),
                               "' is unsupported on the built-in npu, which runs CPU kernels: "
                               "it has none. Register one for the CPU or for PrivateUse1.");
-  run_on_twins(op, Plan(op), *stack);
+  run_on_twins(op, Plan(op), DispatchKey::CPU, *stack);
 }
 
 // Never destroyed, so that kernels outlast every thread that may call them.
@@ -70,63 +65,44 @@ torch::Library& library(const char* name_space, DispatchKey key) {
   return *new torch::Library(torch::Library::IMPL, name_space, key, __FILE__, __LINE__);
 }
 
-// Calls add(name) for each aten op with a kernel for cpu_key and none for npu_key.
-template <typename Add>
-void for_each_missing_op(DispatchKey cpu_key, DispatchKey npu_key, Add&& add) {
+torch::CppFunction twin_kernel(DispatchKey cpu_key) {
+  return torch::CppFunction::makeFromBoxedFunctor(std::make_unique<TwinKernel>(cpu_key));
+}
+
+// Covers each aten op that has a kernel for the CPU's key and none yet for the npu's.
+template <DispatchKey kCpuKey>
+void mirror_cpu_kernels(DispatchKey npu_key) {
+  torch::Library& aten = library("aten", npu_key);
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
-    if (name.name.rfind("aten::", 0) != 0) {
-      continue;
-    }
-    const auto op = dispatcher.findOp(name);
-    if (op && op->hasKernelForDispatchKey(cpu_key) && !op->hasKernelForDispatchKey(npu_key)) {
-      add(name);
+    const auto op = name.name.rfind("aten::", 0) == 0 ? dispatcher.findSchema(name) : std::nullopt;
+    if (op && op->hasKernelForDispatchKey(kCpuKey) && !op->hasKernelForDispatchKey(npu_key)) {
+      aten.impl(c10::toString(name).c_str(),
+                needs_no_twins(op->schema(), kCpuKey)
+                    ? torch::CppFunction::makeFromBoxedFunction<&run_in_place<kCpuKey>>()
+                    : twin_kernel(kCpuKey));
     }
   }
-}
-
-torch::CppFunction twin_kernel() {
-  return torch::CppFunction::makeFromBoxedFunctor(std::make_unique<TwinKernel>());
-}
-
-template <DispatchKey kCpuKey>
-torch::CppFunction in_place_kernel() {
-  return torch::CppFunction::makeFromBoxedFunction<&run_in_place<kCpuKey>>();
 }
 
 void register_dense() {
   torch::Library& dense = library("aten", DispatchKey::PrivateUse1);
   register_native_ops(dense);
   for (const char* name : kCompositesRunOnTwins) {
-    dense.impl(name, twin_kernel());
+    dense.impl(name, twin_kernel(DispatchKey::CPU));
   }
-  for_each_missing_op(DispatchKey::CPU, DispatchKey::PrivateUse1, [&](const auto& name) {
-    const bool is_agnostic =
-        std::count(std::begin(kDeviceAgnosticOps), std::end(kDeviceAgnosticOps), name.name) != 0;
-    dense.impl(c10::toString(name).c_str(),
-               is_agnostic ? in_place_kernel<DispatchKey::CPU>() : twin_kernel());
-  });
+  mirror_cpu_kernels<DispatchKey::CPU>(DispatchKey::PrivateUse1);
   library("_", DispatchKey::PrivateUse1)
       .fallback(torch::CppFunction::makeFromBoxedFunction<&run_unregistered>());
-}
-
-// Sparse and nested kernels work through the dense tensors inside, whose
-// memory the host can read, so they need no twins.
-template <DispatchKey kCpuKey>
-void register_layout(DispatchKey npu_key) {
-  torch::Library& layout = library("aten", npu_key);
-  for_each_missing_op(kCpuKey, npu_key, [&](const auto& name) {
-    layout.impl(c10::toString(name).c_str(), in_place_kernel<kCpuKey>());
-  });
 }
 
 }  // namespace
 
 void register_kernels() {
   register_dense();
-  register_layout<DispatchKey::SparseCPU>(DispatchKey::SparsePrivateUse1);
-  register_layout<DispatchKey::SparseCsrCPU>(DispatchKey::SparseCsrPrivateUse1);
-  register_layout<DispatchKey::NestedTensorCPU>(DispatchKey::NestedTensorPrivateUse1);
+  mirror_cpu_kernels<DispatchKey::SparseCPU>(DispatchKey::SparsePrivateUse1);
+  mirror_cpu_kernels<DispatchKey::SparseCsrCPU>(DispatchKey::SparseCsrPrivateUse1);
+  mirror_cpu_kernels<DispatchKey::NestedTensorCPU>(DispatchKey::NestedTensorPrivateUse1);
 
   for (const DispatchKey key : {DispatchKey::PrivateUse1, DispatchKey::SparsePrivateUse1,
                                 DispatchKey::AutogradPrivateUse1}) {

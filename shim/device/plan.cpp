@@ -18,6 +18,42 @@ constexpr std::string_view kWidenedOps[] = {
     "aten::addbmm_", "aten::_convolution", "aten::convolution", "aten::convolution_backward",
 };
 
+// native_dropout is here so that it draws from the npu's generator.
+constexpr std::string_view kDenseOpsWithoutTwins[] = {
+    "aten::resize_",
+    "aten::set_",
+    "aten::is_set_to",
+    "aten::native_dropout",
+};
+
+// What a sparse or nested twin is itself made and written back with, and the
+// nested layout, which is always on the CPU.
+constexpr std::string_view kLayoutOpsWithoutTwins[] = {
+    "aten::copy_",
+    "aten::copy_sparse_to_sparse_",
+    "aten::clone",
+    "aten::resize_as_sparse_",
+    "aten::_nested_tensor_size",
+    "aten::_nested_tensor_strides",
+    "aten::_nested_tensor_storage_offsets",
+};
+
+template <size_t kCount>
+bool is_listed(const std::string_view (&names)[kCount], const c10::FunctionSchema& schema) {
+  return std::count(names, names + kCount, schema.name()) != 0;
+}
+
+bool mentions_tensor(const c10::Type& type) {
+  const auto inner = type.containedTypes();
+  return inner.empty() ? type.kind() == c10::TypeKind::TensorType : mentions_tensor(*inner[0]);
+}
+
+size_t count_tensors(const std::vector<c10::Argument>& arguments) {
+  return std::count_if(arguments.begin(), arguments.end(), [](const c10::Argument& argument) {
+    return mentions_tensor(*argument.type());
+  });
+}
+
 bool is_optional(const c10::Type& type, c10::TypeKind kind) {
   const auto* optional = type.castRaw<c10::OptionalType>();
   return (optional ? optional->getElementType()->kind() : type.kind()) == kind;
@@ -50,7 +86,25 @@ Plan::Plan(const c10::OperatorHandle& op) : schema(op.schema()), limits(schema) 
   for (const c10::Argument& argument : schema.arguments()) {
     roles.push_back(role_of(schema, argument));
   }
-  widens = std::count(std::begin(kWidenedOps), std::end(kWidenedOps), schema.name()) != 0;
+  widens = is_listed(kWidenedOps, schema);
+}
+
+bool needs_no_twins(const c10::FunctionSchema& schema, c10::DispatchKey cpu_key) {
+  const auto& arguments = schema.arguments();
+  const c10::AliasInfo* alias =
+      schema.returns().empty() ? nullptr : schema.returns()[0].alias_info();
+  if (alias && !alias->isWrite()) {
+    return true;  // a view
+  }
+  if (cpu_key == c10::DispatchKey::CPU) {
+    return is_listed(kDenseOpsWithoutTwins, schema);
+  }
+  const bool is_query = !schema.is_mutable() && count_tensors(schema.returns()) == 0;
+  const bool edits_itself = schema.is_mutable() && count_tensors(arguments) == 1;
+  const bool is_factory = std::any_of(arguments.begin(), arguments.end(), [](const auto& argument) {
+    return is_optional(*argument.type(), c10::TypeKind::DeviceObjType);
+  });
+  return is_query || edits_itself || is_factory || is_listed(kLayoutOpsWithoutTwins, schema);
 }
 
 c10::Device common_device(const Plan& plan, c10::ArrayRef<c10::IValue> arguments) {

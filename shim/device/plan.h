@@ -27,6 +27,10 @@ struct Plan {
   bool widens = false;
 };
 
+// Whether the op's kernel for this CPU key only edits metadata or calls other
+// ops, and so takes npu tensors as they are.
+bool needs_no_twins(const c10::FunctionSchema& schema, c10::DispatchKey cpu_key);
+
 // The npu that the op runs on. Refuses any mix of devices that CUDA refuses.
 c10::Device common_device(const Plan& plan, c10::ArrayRef<c10::IValue> arguments);
 

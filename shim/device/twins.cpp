@@ -62,11 +62,22 @@ at::Tensor view_on(c10::Storage storage, c10::DispatchKey backend, const c10::Te
 
 }  // namespace
 
-at::Tensor Twins::twin_of(const at::Tensor& npu) {
+at::Tensor Twins::twin_of(const at::Tensor& npu, bool is_written) {
   const c10::TensorImpl& impl = *npu.unsafeGetTensorImpl();
-  if (const auto* known = tensors_.find(&impl)) {
-    return at::Tensor(known->cpu);
+  const auto* known = tensors_.find(&impl);
+  if (known == nullptr) {
+    known = &tensors_.add(
+        npu.getIntrusivePtr(),
+        (is_dense(impl) ? dense_twin_of(impl) : npu.cpu()).unsafeReleaseIntrusivePtr());
   }
+  at::Tensor twin(known->cpu);
+  if (is_written && !is_dense(impl)) {
+    written_copies_.emplace_back(npu, twin);
+  }
+  return twin;
+}
+
+at::Tensor Twins::dense_twin_of(const c10::TensorImpl& impl) {
   const c10::Storage& storage = impl.storage();
   TORCH_CHECK(storage.nbytes() != 0 || impl.numel() == 0 || impl._is_zerotensor(),
               "An npu tensor of shape ", impl.sizes(),
@@ -80,9 +91,7 @@ at::Tensor Twins::twin_of(const at::Tensor& npu) {
             c10::StorageImpl::use_byte_size_t(), static_cast<int64_t>(storage.nbytes()),
             borrow(pointer_to(storage)), c10::GetCPUAllocator(), storage.resizable()));
   }
-  at::Tensor twin = view_on(c10::Storage(shared->cpu), c10::DispatchKey::CPU, impl);
-  tensors_.add(npu.getIntrusivePtr(), twin.getIntrusivePtr());
-  return twin;
+  return view_on(c10::Storage(shared->cpu), c10::DispatchKey::CPU, impl);
 }
 
 void Twins::write_back(c10::Device device) {
@@ -95,6 +104,9 @@ void Twins::write_back(c10::Device device) {
     }
   }
   for (const auto& [npu, cpu] : tensors_) {
+    if (!is_dense(*npu)) {
+      continue;
+    }
     const auto* storages = storages_.find(cpu->storage().unsafeGetStorageImpl());
     if (storages == nullptr || storages->npu.get() != npu->storage().unsafeGetStorageImpl()) {
       npu->set_storage_keep_dtype(adopt_storage(cpu->storage(), device));
@@ -105,6 +117,15 @@ void Twins::write_back(c10::Device device) {
     if (cpu->is_conj() != npu->is_conj()) {
       npu->_set_conj(cpu->is_conj());
     }
+  }
+  for (const auto& [npu, cpu] : written_copies_) {
+    const at::Tensor result = cpu.to(npu.device());
+    if (npu.is_sparse()) {
+      npu.sparse_resize_and_clear_(result.sizes(), result.sparse_dim(), result.dense_dim());
+    } else if (!npu.is_nested()) {
+      npu.resize_as_sparse_(result);
+    }
+    npu.copy_(result);
   }
 }
 
@@ -130,7 +151,7 @@ at::Tensor Twins::adopt(at::Tensor result, c10::Device device) {
   if (const auto* known = tensors_.find(&impl)) {
     return at::Tensor(known->npu);
   }
-  if (result.layout() != at::kStrided || result.is_nested() || result.is_quantized()) {
+  if (!is_dense(impl)) {
     return result.to(device);
   }
   const c10::Storage& storage = impl.storage();

@@ -13,6 +13,10 @@ inline bool is_npu(const at::Tensor& tensor) {
   return tensor.defined() && tensor.device().type() == c10::DeviceType::PrivateUse1;
 }
 
+inline bool is_dense(const c10::TensorImpl& tensor) {
+  return tensor.key_set().has(c10::DispatchKey::Dense) && !tensor.is_nested();
+}
+
 // Pairs of an npu object and its CPU twin, found by the address of either.
 // Most ops have two or three; a fused optimizer step has thousands.
 template <typename Impl, typename Pointer = c10::intrusive_ptr<Impl>>
@@ -59,9 +63,10 @@ class Pairs {
 
 // A tensor has one twin, and tensors that share a storage have twins that
 // share one, so a kernel's checks for identity and overlap come out the same.
+// The twin of a sparse or nested tensor is a copy.
 class Twins {
  public:
-  at::Tensor twin_of(const at::Tensor& npu);
+  at::Tensor twin_of(const at::Tensor& npu, bool is_written = false);
 
   // Gives the npu tensors whatever storage and shape the kernel gave their twins.
   void write_back(c10::Device device);
@@ -72,10 +77,12 @@ class Twins {
  private:
   using TensorPointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
 
+  at::Tensor dense_twin_of(const c10::TensorImpl& npu);
   c10::Storage adopt_storage(const c10::Storage& cpu, c10::Device device);
 
   Pairs<c10::TensorImpl, TensorPointer> tensors_;
   Pairs<c10::StorageImpl> storages_;
+  std::vector<std::pair<at::Tensor, at::Tensor>> written_copies_;
 };
 
 }  // namespace npu

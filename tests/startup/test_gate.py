@@ -1,0 +1,96 @@
+"""Go inside a Python process: forks, signals and errors."""
+
+import ctypes
+import os
+import signal
+import threading
+import time
+
+import pytest
+import torch
+
+import torch_npu_go  # noqa: F401
+from _torch_npu_go import core
+from support.processes import run_fresh
+
+SA_ONSTACK = 0x08000000
+
+
+def exit_code_in_fork(function):
+    child = os.fork()
+    if child == 0:
+        signal.alarm(60)
+        try:
+            os._exit(function())
+        finally:
+            os._exit(99)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def call_go_down_generations(remaining):
+    assert core.call("visible_devices")["count"] == 8
+    if remaining == 0:
+        return int(torch.full((3,), 2, device="npu").sum())
+    return exit_code_in_fork(lambda: call_go_down_generations(remaining - 1))
+
+
+def test_each_generation_of_forks_gets_a_working_runtime():
+    assert run_fresh(call_go_down_generations, 4) == 6
+
+
+def fork_while_threads_are_in_go():
+    held = [torch.ones(1000, device="npu"), torch.ones(10).pin_memory(), torch.npu.Event()]
+    held[2].record()
+    done = threading.Event()
+
+    def churn():
+        while not done.is_set():
+            torch.empty(1 << 16, device="npu").fill_(1)
+
+    def free_and_call_go():
+        held.clear()
+        return core.call("visible_devices")["count"]
+
+    threads = [threading.Thread(target=churn) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    codes = {exit_code_in_fork(free_and_call_go) for _ in range(30)}
+    done.set()
+    for thread in threads:
+        thread.join()
+    return codes
+
+
+def test_a_child_never_hangs_on_its_parents_runtime():
+    assert run_fresh(fork_while_threads_are_in_go) == {8}
+
+
+class SigAction(ctypes.Structure):
+    _fields_ = (
+        ("handler", ctypes.c_void_p),
+        ("mask", ctypes.c_ubyte * 128),
+        ("flags", ctypes.c_int),
+        ("restorer", ctypes.c_void_p),
+    )
+
+
+def flags_of_a_foreign_handler():
+    libc, action = ctypes.CDLL(None), SigAction()
+    libc.signal(signal.SIGUSR2, ctypes.cast(libc.getpid, ctypes.c_void_p))
+    libc.sigaction(signal.SIGUSR2, None, ctypes.byref(action))
+    before = action.flags
+    time.sleep(0.2)
+    torch.ones(1, device="npu")
+    libc.sigaction(signal.SIGUSR2, None, ctypes.byref(action))
+    return before, action.flags
+
+
+def test_foreign_signal_handlers_are_moved_off_goroutine_stacks():
+    before, after = run_fresh(flags_of_a_foreign_handler)
+    assert not before & SA_ONSTACK
+    assert after & SA_ONSTACK
+
+
+def test_arguments_that_go_cannot_read_are_an_error():
+    with pytest.raises(ValueError, match="bad argument to device_properties"):
+        core.call("device_properties", device="first")
