@@ -6,10 +6,14 @@ stays cheap: what needs dynamo, FSDP or torch's test tools loads on first use.
 
 from typing import Any
 
-from . import _C, npu, utils
+from . import _C, _ops, npu, utils
 from ._lazy import submodule
 
 __all__ = ["_C", "npu", "utils"]
+
+_fused_operators = _ops.register()
+globals().update(_fused_operators)
+__all__ += _fused_operators
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,72 @@
+"""Gated activations."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .base import (
+    Arguments,
+    Operator,
+    empty_like,
+    narrow_like,
+    require,
+    require_floating,
+    require_shape,
+    widen,
+)
+
+
+class Swiglu(Operator):
+    schema = "npu_swiglu(Tensor input, int dim=-1) -> Tensor"
+    differentiable = ("input",)
+
+    def check(self, a: Arguments) -> None:
+        _check_halves(a)
+
+    def fake(self, a: Arguments) -> Any:
+        return a.input.new_empty(_halved_shape(a))
+
+    def compute(self, a: Arguments) -> Tensor:
+        gate, value = widen(a.input).tensor_split(2, a.dim)
+        return narrow_like(torch.nn.functional.silu(gate).mul_(value), a.input)
+
+    def save(self, a: Arguments, outputs: tuple[Any, ...]) -> dict[str, Any]:
+        return dict(vars(a))
+
+    def backward(self, grad: Tensor, saved: dict[str, Any]) -> tuple[Tensor, ...]:
+        return (torch.ops.npu.npu_swiglu_backward(grad, saved["input"], saved["dim"]),)
+
+
+class SwigluBackward(Operator):
+    schema = "npu_swiglu_backward(Tensor grad_output, Tensor input, int dim=-1) -> Tensor"
+
+    def check(self, a: Arguments) -> None:
+        _check_halves(a)
+        require_shape("grad_output", a.grad_output, _halved_shape(a))
+
+    def fake(self, a: Arguments) -> Tensor:
+        return empty_like(a.input)
+
+    def compute(self, a: Arguments) -> Tensor:
+        gate, value = widen(a.input).tensor_split(2, a.dim)
+        grad = widen(a.grad_output)
+        grad_gate = torch.ops.aten.silu_backward(grad * value, gate)
+        grad_value = torch.nn.functional.silu(gate).mul_(grad)
+        return narrow_like(torch.cat((grad_gate, grad_value), a.dim), a.input)
+
+
+def _check_halves(a: Arguments) -> None:
+    require_floating(input=a.input)
+    shape = list(a.input.shape)
+    require(-len(shape) <= a.dim < len(shape), f"dim {a.dim} is out of range for shape {shape}")
+    require(shape[a.dim] % 2 == 0, f"dimension {a.dim} of shape {shape} must be even")
+
+
+def _halved_shape(a: Arguments) -> tuple[int, ...]:
+    shape = list(a.input.shape)
+    shape[a.dim] //= 2
+    return tuple(shape)
+
+
+OPERATORS = (Swiglu(), SwigluBackward())

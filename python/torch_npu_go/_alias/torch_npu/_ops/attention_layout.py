@@ -1,0 +1,108 @@
+"""The vendor's tensor layouts for attention, and its ways of giving sequence lengths.
+
+A layout names the dimensions in order: B batch, N heads, S sequence, D head size, H the heads side
+by side (N * D), and T the tokens of several sequences packed end to end.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+from .base import require, require_floating, require_rank, require_same_dtype
+
+
+class Sizes(NamedTuple):
+    """A packed layout counts as a batch of one."""
+
+    batch: int
+    heads: int
+    queries: int
+    key_heads: int
+    keys: int
+    value_size: int
+
+
+def is_packed(layout: str) -> bool:
+    return "T" in layout
+
+
+def to_bnsd(tensor: Tensor, layout: str, heads: int) -> Tensor:
+    """Return a view as [B, N, S, D]. `heads` is needed only to split H."""
+    if layout.endswith("H"):
+        tensor = tensor.unflatten(-1, (heads, tensor.shape[-1] // heads))
+        layout = layout.replace("H", "ND")
+    if is_packed(layout):
+        tensor, layout = tensor[None], "B" + layout.replace("T", "S")
+    return tensor.permute([layout.index(dim) for dim in "BNSD"])
+
+
+def output_shape(sizes: Sizes, layout: str) -> list[int]:
+    extent = {
+        "B": sizes.batch,
+        "N": sizes.heads,
+        "S": sizes.queries,
+        "T": sizes.queries,
+        "D": sizes.value_size,
+        "H": sizes.heads * sizes.value_size,
+    }
+    return [extent[dim] for dim in layout]
+
+
+def measure(
+    query: Tensor, key: Tensor, value: Tensor, heads: int, layout: str, key_layout: str
+) -> Sizes:
+    """Check that the three tensors fit together, and return their sizes with the query's batch."""
+    require_floating(query=query)
+    require_same_dtype(query=query, key=key, value=value)
+    require(heads > 0, f"the number of heads must be positive, not {heads}")
+    require_rank(f"query, in layout {layout},", query, len(layout))
+    require_rank(f"key, in layout {key_layout},", key, len(key_layout))
+    require_rank(f"value, in layout {key_layout},", value, len(key_layout))
+    shapes = (
+        f"in layout {layout}, query is {list(query.shape)}, key {list(key.shape)} "
+        f"and value {list(value.shape)}"
+    )
+    require(
+        query.shape[-1] > 0
+        and (query.shape[-1] % heads == 0 if "H" in layout else query.shape[layout.index("N")] == heads),
+        f"query does not have {heads} heads: {shapes}",
+    )
+    batch, _, queries, size = to_bnsd(query, layout, heads).shape
+    key_heads = key.shape[-1] // size if "H" in key_layout else key.shape[key_layout.index("N")]
+    require(
+        key_heads > 0 and heads % key_heads == 0,
+        f"the key's {key_heads} heads must divide the query's {heads}: {shapes}",
+    )
+    packed_heads = key_heads if "H" in key_layout else 1
+    require(
+        key.shape[-1] == size * packed_heads, f"query and key must have one head size: {shapes}"
+    )
+    require(
+        value.shape[:-1] == key.shape[:-1] and value.shape[-1] % packed_heads == 0,
+        f"key and value may differ only in their head size: {shapes}",
+    )
+    _, _, keys, value_size = to_bnsd(value, key_layout, key_heads).shape
+    return Sizes(batch, heads, queries, key_heads, keys, value_size)
+
+
+def require_same_batch(query: Tensor, key: Tensor, layout: str) -> None:
+    if not is_packed(layout):
+        ours, theirs = (tensor.shape[layout.index("B")] for tensor in (query, key))
+        require(ours == theirs, f"query has a batch of {ours}, but key has {theirs}")
+
+
+def packed_spans(name: str, totals: Sequence[int] | None, tokens: int) -> list[slice]:
+    """Turn running totals into each sequence's tokens. Zeros at the end leave sequences out."""
+    require(totals, f"a packed layout needs {name}")
+    ends = list(totals or ())
+    used = list(itertools.dropwhile(lambda end: end == 0, reversed(ends)))[::-1]
+    last = used[-1] if used else 0
+    bounds = list(itertools.pairwise([0, *used, *[last] * (len(ends) - len(used))]))
+    require(
+        all(start <= end <= tokens for start, end in bounds) and ends[-1] in (0, tokens),
+        f"{name} must hold running totals that end at the {tokens} tokens "
+        f"(lengths 2 and 3 give [2, 5]), not {ends}",
+    )
+    return [slice(*bound) for bound in bounds]
