@@ -8,9 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
+import torch_npu
 from support.fused import FLOATS, assert_matches, assert_near, exact, randn
-
-import torch_npu  # isort: skip
 
 examples = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 
@@ -20,7 +19,9 @@ def on_npu(values, dtype=torch.int64):
 
 
 @examples
-@given(st.integers(1, 9), st.integers(1, 3), st.none() | st.integers(-1, 30), st.sampled_from(FLOATS))
+@given(
+    st.integers(1, 9), st.integers(1, 3), st.none() | st.integers(-1, 30), st.sampled_from(FLOATS)
+)
 def test_permute_then_unpermute(count, topk, limit, dtype):
     experts = torch.randint(4, (count, topk))
     order = sorted(range(count * topk), key=lambda slot: experts.flatten()[slot].item())
@@ -72,7 +73,9 @@ def test_init_routing_keeps_the_active_experts():
 
 
 @examples
-@given(st.lists(st.integers(0, 4), min_size=1, max_size=4), st.integers(0, 2), st.sampled_from(FLOATS))
+@given(
+    st.lists(st.integers(0, 4), min_size=1, max_size=4), st.integers(0, 2), st.sampled_from(FLOATS)
+)
 def test_grouped_matmul_by_rows(sizes, list_type, dtype):
     shapes = (sum(sizes), 6), (len(sizes), 6, 5), (len(sizes), 5)
     x, weight, bias = inputs = [randn(*shape, dtype=dtype) for shape in shapes]

@@ -3,9 +3,8 @@ import copy
 import pytest
 import torch
 
+import torch_npu
 from support.fused import FLOATS, assert_near, exact, randn
-
-import torch_npu  # isort: skip
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -14,11 +13,15 @@ def test_apply_adam_w_equals_adamw(dtype, amsgrad, maximize):
     var = randn(3, 4, dtype=dtype)
     m, v, largest = (torch.zeros_like(var) for _ in range(3))
     reference = exact(var)
-    optimizer = torch.optim.AdamW([reference], 0.1, (0.8, 0.5), 1e-3, 0.2, amsgrad, maximize=maximize)
+    optimizer = torch.optim.AdamW(
+        [reference], 0.1, (0.8, 0.5), 1e-3, 0.2, amsgrad, maximize=maximize
+    )
     for step in range(4):
         grad = randn(3, 4, dtype=dtype)
         settings = 0.8**step, 0.5**step, 0.1, 0.2, 0.8, 0.5, 1e-3
-        returned = torch_npu.npu_apply_adam_w(*settings, grad, largest, amsgrad, maximize, out=(var, m, v))
+        returned = torch_npu.npu_apply_adam_w(
+            *settings, grad, largest, amsgrad, maximize, out=(var, m, v)
+        )
         reference.grad = exact(grad)
         optimizer.step()
     assert [t.data_ptr() for t in returned] == [t.data_ptr() for t in (var, m, v)]
@@ -75,7 +78,10 @@ def test_optimizers_equal_pytorchs_on_the_cpu_across_a_resume(name, options):
     fused_type = getattr(torch_npu.optim, f"NpuFused{name}")
     parameter = randn(6, grad=True)
     reference = exact(parameter)
-    fused, plain = fused_type([parameter], **options), getattr(torch.optim, name)([reference], **options)
+    fused, plain = (
+        fused_type([parameter], **options),
+        getattr(torch.optim, name)([reference], **options),
+    )
     for _ in range(3):
         for optimizer, tensor in ((fused, parameter), (plain, reference)):
             optimizer.zero_grad()

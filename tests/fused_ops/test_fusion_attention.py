@@ -5,9 +5,18 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.fused import (FLOATS, assert_matches, assert_near, attention, exact, in_layout, randn, seen_in_mode, triangle)
-
-import torch_npu  # isort: skip
+import torch_npu
+from support.fused import (
+    FLOATS,
+    assert_matches,
+    assert_near,
+    attention,
+    exact,
+    in_layout,
+    randn,
+    seen_in_mode,
+    triangle,
+)
 
 examples = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 windows = st.tuples(st.integers(-3, 50), st.integers(-3, 50))
@@ -130,7 +139,9 @@ def test_packed_sequences(lengths, mode, softmax_layout, as_tensors):
 def test_trailing_zero_totals_leave_sequences_out():
     q, k, v = qkv(7, 7, batch=1)
     out = fused(q, k, v, "TND", actual_seq_qlen=[3, 0], actual_seq_kvlen=[3, 0])[0]
-    assert_near(out[:3], in_layout(attention(*exact([t[:, :, :3] for t in (q, k, v)]), 1)[0], "TND"))
+    assert_near(
+        out[:3], in_layout(attention(*exact([t[:, :, :3] for t in (q, k, v)]), 1)[0], "TND")
+    )
     assert not out[3:].any()
 
 
@@ -141,7 +152,11 @@ def test_gradient_of_each_block_of_keys_from_global_statistics_as_in_ring_attent
     dy = randn(*out.shape)
     expected = torch.autograd.grad(out, references, exact(dy))
     lse = scores.logsumexp(-1, keepdim=True).expand(2, 4, 5, 8).float().npu()
-    results = {"softmax_max": lse, "softmax_sum": torch.ones_like(lse), "attention_in": out.float().npu()}
+    results = {
+        "softmax_max": lse,
+        "softmax_sum": torch.ones_like(lse),
+        "attention_in": out.float().npu(),
+    }
     first, second = (
         torch_npu.npu_fusion_attention_grad(q, *block, dy, 4, "BNSD", scale_value=0.3, **results)
         for block in zip(k.chunk(2, 2), v.chunk(2, 2), strict=True)

@@ -1,9 +1,8 @@
 import pytest
 import torch
 
+import torch_npu
 from support.fused import assert_near, attention, exact, in_layout, randn, seen_in_mode, triangle
-
-import torch_npu  # isort: skip
 
 HEADS = {"num_heads": 4, "num_key_value_heads": 2}
 
@@ -36,7 +35,9 @@ def test_layouts_and_log_sum_exp(layout):
     expected, scores = attention(*exact(inputs), 0.3)
     arguments = laid_out(inputs, layout)
     options = {"scale": 0.3, "input_layout": layout, **HEADS}
-    out, lse = torch_npu.npu_fused_infer_attention_score(*arguments, softmax_lse_flag=True, **options)
+    out, lse = torch_npu.npu_fused_infer_attention_score(
+        *arguments, softmax_lse_flag=True, **options
+    )
     assert_near(out, in_layout(expected, layout.rpartition("_")[2]))
     assert_near(lse, scores.logsumexp(-1, keepdim=True))
     assert torch_npu.npu_fused_infer_attention_score(*arguments, **options)[1].tolist() == [0.0]
@@ -57,7 +58,9 @@ def test_prefill_with_padding_in_each_sparse_mode(mode):
     }
     expected = one_by_one(inputs, [5, 3], [6, 7], mode)
     assert_near(torch_npu.npu_prompt_flash_attention(*inputs, scale_value=0.3, **options), expected)
-    assert_near(torch_npu.npu_fused_infer_attention_score(*inputs, scale=0.3, **options)[0], expected)
+    assert_near(
+        torch_npu.npu_fused_infer_attention_score(*inputs, scale=0.3, **options)[0], expected
+    )
 
 
 def test_prompt_attention_is_causal_by_default_only_when_given_a_mask():
@@ -75,7 +78,9 @@ def test_decoding_with_a_mask_for_each_entry_and_a_bias_that_is_not_scaled():
     expected, _ = attention(*exact(inputs), 0.3, ~hidden[:, None, None], exact(bias))
     options = {"atten_mask": hidden.npu(), "pse_shift": bias, "input_layout": "BNSD", **HEADS}
     assert_near(torch_npu.npu_incre_flash_attention(*inputs, scale_value=0.3, **options), expected)
-    assert_near(torch_npu.npu_fused_infer_attention_score(*inputs, scale=0.3, **options)[0], expected)
+    assert_near(
+        torch_npu.npu_fused_infer_attention_score(*inputs, scale=0.3, **options)[0], expected
+    )
 
 
 def paged(inputs, layout):
@@ -92,7 +97,12 @@ def test_decoding_from_a_paged_cache(cache_layout):
     caches, options = paged(inputs, cache_layout)
     options["block_table"][1, 2] = -1
     out = torch_npu.npu_incre_flash_attention(
-        inputs[0], *caches, actual_seq_lengths=[11, 5], scale_value=0.3, input_layout="BNSD", **options
+        inputs[0],
+        *caches,
+        actual_seq_lengths=[11, 5],
+        scale_value=0.3,
+        input_layout="BNSD",
+        **options,
     )
     assert_near(out, one_by_one(inputs, [1, 1], [11, 5]))
 
@@ -102,7 +112,9 @@ def test_packed_prefill(is_paged):
     inputs = qkv(3, 12)
 
     def pack(tensor, lengths):
-        return in_layout(torch.cat([tensor[b, None, :, :n] for b, n in enumerate(lengths)], 2), "TND")
+        return in_layout(
+            torch.cat([tensor[b, None, :, :n] for b, n in enumerate(lengths)], 2), "TND"
+        )
 
     keys, options = [pack(t, [11, 5]) for t in inputs[1:]], HEADS
     if is_paged:

@@ -5,13 +5,14 @@ import pytest
 import torch
 from torch.nn import functional
 
+import torch_npu
 from support.fused import FLOATS, assert_matches, assert_near, exact, randn
-
-import torch_npu  # isort: skip
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize(("shape", "wide"), [((8,), False), ((8,), True), ((3, 8), False), ((2, 3, 8), False)])
+@pytest.mark.parametrize(
+    ("shape", "wide"), [((8,), False), ((8,), True), ((3, 8), False), ((2, 3, 8), False)]
+)
 def test_rms_norm(dtype, shape, wide):
     x = randn(2, 3, 8, dtype=dtype, grad=True)
     gamma = randn(*shape, dtype=torch.float32 if wide else dtype, grad=True)
@@ -76,7 +77,9 @@ def test_swiglu(dtype, dim):
         gate, value = x.chunk(2, dim)
         return gate / (1 + (-gate).exp()) * value
 
-    assert_matches(lambda x: torch_npu.npu_swiglu(x, dim), formula, randn(2, 4, 6, dtype=dtype, grad=True))
+    assert_matches(
+        lambda x: torch_npu.npu_swiglu(x, dim), formula, randn(2, 4, 6, dtype=dtype, grad=True)
+    )
 
 
 def test_sign_bits_agree_with_numpy():

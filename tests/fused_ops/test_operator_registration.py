@@ -4,9 +4,8 @@ import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
 
+import torch_npu
 from support.fused import assert_matches, randn, triangle
-
-import torch_npu  # isort: skip
 
 
 def indices(*values):
@@ -36,8 +35,14 @@ def adam_state():
 INFERENCE = {"num_heads": 2, "input_layout": "BNSD"}
 SAMPLES = {
     "npu_add_rms_norm": lambda: ((randn(3, 4), randn(3, 4), randn(4)), {}),
-    "npu_apply_adam.out": lambda: ((0.9, 0.9, 0.1, 0.9, 0.9, 1e-3, randn(4), False, False), adam_state()),
-    "npu_apply_adam_w.out": lambda: ((1, 1, 0.1, 0.1, 0.9, 0.9, 1e-3, randn(4), None, False, False), adam_state()),
+    "npu_apply_adam.out": lambda: (
+        (0.9, 0.9, 0.1, 0.9, 0.9, 1e-3, randn(4), False, False),
+        adam_state(),
+    ),
+    "npu_apply_adam_w.out": lambda: (
+        (1, 1, 0.1, 0.1, 0.9, 0.9, 1e-3, randn(4), None, False, False),
+        adam_state(),
+    ),
     "npu_fused_infer_attention_score": lambda: (qkv(), INFERENCE | {"softmax_lse_flag": True}),
     "npu_fusion_attention": attention,
     "npu_fusion_attention_grad": attention_grad,
@@ -47,12 +52,21 @@ SAMPLES = {
         ([randn(5, 4)], [randn(2, 4, 3)]),
         {"group_list": indices(2, 5), "group_type": 0, "split_item": 2},
     ),
-    "npu_grouped_matmul.List": lambda: (([randn(5, 4)], [randn(4, 3), randn(4, 2)]), {"group_list": [2, 5]}),
+    "npu_grouped_matmul.List": lambda: (
+        ([randn(5, 4)], [randn(4, 3), randn(4, 2)]),
+        {"group_list": [2, 5]},
+    ),
     "npu_incre_flash_attention": lambda: (qkv(1), INFERENCE | {"actual_seq_lengths": [5, 2]}),
     "npu_moe_init_routing_v2": lambda: ((randn(2, 4), indices([1, 0], [2, 1])), {"expert_num": 3}),
     "npu_moe_token_permute": lambda: ((randn(2, 4, grad=True), indices([1, 0], [2, 1])), {}),
-    "npu_moe_token_permute_grad_v2": lambda: ((randn(2, 4), indices(1, 0), 1, torch.float32, 2), {}),
-    "npu_moe_token_unpermute": lambda: ((randn(4, 3, grad=True), indices(1, 0, 3, 2), randn(2, 2, grad=True)), {}),
+    "npu_moe_token_permute_grad_v2": lambda: (
+        (randn(2, 4), indices(1, 0), 1, torch.float32, 2),
+        {},
+    ),
+    "npu_moe_token_unpermute": lambda: (
+        (randn(4, 3, grad=True), indices(1, 0, 3, 2), randn(2, 2, grad=True)),
+        {},
+    ),
     "npu_moe_token_unpermute_grad": lambda: ((randn(2, 4), randn(2, 4), indices(1, 0)), {}),
     "npu_prompt_flash_attention": lambda: (qkv(), INFERENCE),
     "npu_rms_norm": lambda: ((randn(4, 3, grad=True).T, randn(4, grad=True)), {}),
@@ -78,7 +92,12 @@ def test_opcheck(name):
     packet, _, overload = name.partition(".")
     operator = getattr(getattr(torch.ops.npu, packet), overload or "default")
     args, kwargs = SAMPLES[name]()
-    assert set(torch.library.opcheck(operator, tuple(args), kwargs).values()) == {"SUCCESS"}
+    # The fourth check, of autograd's registration, refuses any device outside PyTorch's own tree.
+    checks = ("test_schema", "test_faketensor", "test_aot_dispatch_dynamic")
+    results = torch.library.opcheck(operator, tuple(args), kwargs, test_utils=checks)
+    assert results == dict.fromkeys(checks, "SUCCESS")
+    keys = ("Autograd", "CompositeImplicitAutograd")
+    assert any(torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), key) for key in keys)
 
 
 def block(x, gamma, cos, sin):
@@ -103,7 +122,9 @@ def plain_block(x, gamma, cos, sin):
 )
 def test_a_block_of_operators_under_a_transform(wrap):
     tables = randn(1, 1, 3, 4), randn(1, 1, 3, 4)
-    assert_matches(wrap(block), plain_block, randn(2, 2, 3, 4, grad=True), randn(4, grad=True), *tables)
+    assert_matches(
+        wrap(block), plain_block, randn(2, 2, 3, 4, grad=True), randn(4, grad=True), *tables
+    )
 
 
 def test_a_missing_gradient_raises_instead_of_being_zero():
@@ -111,7 +132,9 @@ def test_a_missing_gradient_raises_instead_of_being_zero():
     outputs = {
         "npu_add_rms_norm": torch_npu.npu_add_rms_norm(x, x, randn(4))[2],
         "npu_grouped_matmul": torch_npu.npu_grouped_matmul([x], [randn(4, 2)], group_type=-1)[0],
-        "npu_swiglu_backward": torch.autograd.grad(torch_npu.npu_swiglu(x).sum(), x, create_graph=True)[0],
+        "npu_swiglu_backward": torch.autograd.grad(
+            torch_npu.npu_swiglu(x).sum(), x, create_graph=True
+        )[0],
     }
     for name, output in outputs.items():
         with pytest.raises(RuntimeError, match=f"{name} has no gradient"):

@@ -3,8 +3,6 @@
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-import torch_npu_go  # noqa: F401
-
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 _TOLERANCES = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
@@ -21,7 +19,9 @@ def triangle():
 def exact(tree):
     def convert(tensor):
         copy = tensor.detach().cpu()
-        return copy.double().requires_grad_(tensor.requires_grad) if copy.is_floating_point() else copy
+        return (
+            copy.double().requires_grad_(tensor.requires_grad) if copy.is_floating_point() else copy
+        )
 
     return tree_map_only(torch.Tensor, convert, tree)
 
@@ -29,7 +29,9 @@ def exact(tree):
 def assert_near(found, expected, dtype=None):
     assert found.is_npu
     tolerance = _TOLERANCES[dtype or found.dtype]
-    torch.testing.assert_close(found.cpu().double(), expected.double(), rtol=tolerance, atol=tolerance)
+    torch.testing.assert_close(
+        found.cpu().double(), expected.double(), rtol=tolerance, atol=tolerance
+    )
 
 
 def assert_matches(operator, formula, *inputs):

@@ -143,7 +143,11 @@ class FusedInferAttentionScore(_Inference):
     unsupported = (
         *_QUANTISATION,
         *_ANTIQUANTISATION,
-        *(f"{side}_antiquant_{n}" for side in ("key", "value") for n in ("scale", "offset", "mode")),
+        *(
+            f"{side}_antiquant_{n}"
+            for side in ("key", "value")
+            for n in ("scale", "offset", "mode")
+        ),
         "antiquant_mode",
         "query_padding_size",
         "kv_padding_size",

@@ -66,7 +66,11 @@ def measure(
     )
     require(
         query.shape[-1] > 0
-        and (query.shape[-1] % heads == 0 if "H" in layout else query.shape[layout.index("N")] == heads),
+        and (
+            query.shape[-1] % heads == 0
+            if "H" in layout
+            else query.shape[layout.index("N")] == heads
+        ),
         f"query does not have {heads} heads: {shapes}",
     )
     batch, _, queries, size = to_bnsd(query, layout, heads).shape

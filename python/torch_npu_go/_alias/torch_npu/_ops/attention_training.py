@@ -145,7 +145,9 @@ class _AttentionGrad(Operator):
         return tuple(empty_like(tensor) for tensor in _differentiable(a))
 
     def compute(self, a: Arguments) -> tuple[Tensor, ...]:
-        return _backward(a, *(0 if number is None else int(number) for number in (a.seed, a.offset)))
+        return _backward(
+            a, *(0 if number is None else int(number) for number in (a.seed, a.offset))
+        )
 
 
 class FusionAttentionGrad(_AttentionGrad):

@@ -63,8 +63,8 @@ class TokenPermute(Operator):
 class TokenPermuteGrad(Operator):
     schema = (
         "npu_moe_token_permute_grad_v2(Tensor grad_permuted_tokens, Tensor sorted_indices,"
-        " int tokens_size_0, ScalarType tokens_dtype, int num_topK, bool padded_mode=False)"
-        " -> Tensor"
+        " SymInt tokens_size_0, ScalarType tokens_dtype, SymInt num_topK,"
+        " bool padded_mode=False) -> Tensor"
     )
     unsupported = ("padded_mode",)
 

@@ -31,6 +31,14 @@ def names() -> list[str]:
     return sorted({overload.name for overload in _overloads})
 
 
+def _untraced(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep torch.compile out of a kernel that runs between two graphs, without importing it."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
+    return kernel
+
+
 class _Overload:
     def __init__(self, operator: Operator) -> None:
         self.operator = operator
@@ -51,6 +59,7 @@ class _Overload:
         vars(a).update(self._defaults | dict(zip(self._defaults, args, strict=False)) | kwargs)
         return a
 
+    @_untraced
     def on_device(self, /, *args: Any, **kwargs: Any) -> Any:
         a = self.bind(args, kwargs)
         self._require_one_device(a)
@@ -58,6 +67,7 @@ class _Overload:
         with torch._C._DisableAutocast():
             return self._run(self.operator.compute, a)
 
+    @_untraced
     def decomposed(self, /, *args: Any, **kwargs: Any) -> Any:
         with torch.no_grad():
             return self.on_device(*args, **kwargs)
@@ -65,6 +75,7 @@ class _Overload:
     def on_meta(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._run(self.operator.fake, self.bind(args, kwargs))
 
+    @_untraced
     def with_autograd(self, /, *args: Any, **kwargs: Any) -> Any:
         def call() -> Any:
             with torch._C._AutoDispatchBelowAutograd():

@@ -72,7 +72,11 @@ class RotaryMulBackward(Operator):
         grad_x = (grad * a.r1).sub_(_quarter_turn(grad * a.r2, a.rotary_mode))
         grad_cos = (grad * x).sum_to_size(a.r1.shape)
         grad_sin = _quarter_turn(x, a.rotary_mode).mul_(grad).sum_to_size(a.r2.shape)
-        return narrow_like(grad_x, a.input), narrow_like(grad_cos, a.r1), narrow_like(grad_sin, a.r2)
+        return (
+            narrow_like(grad_x, a.input),
+            narrow_like(grad_cos, a.r1),
+            narrow_like(grad_sin, a.r2),
+        )
 
 
 def _quarter_turn(x: Tensor, mode: str) -> Tensor:
