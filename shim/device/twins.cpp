@@ -66,9 +66,12 @@ at::Tensor Twins::twin_of(const at::Tensor& npu, bool is_written) {
   const c10::TensorImpl& impl = *npu.unsafeGetTensorImpl();
   const auto* known = tensors_.find(&impl);
   if (known == nullptr) {
-    known = &tensors_.add(
-        npu.getIntrusivePtr(),
-        (is_dense(impl) ? dense_twin_of(impl) : npu.cpu()).unsafeReleaseIntrusivePtr());
+    at::Tensor fresh = is_dense(impl) ? dense_twin_of(impl) : npu.cpu();
+    if (impl.requires_grad()) {
+      // Some kernels look, and save what their backward needs only then.
+      fresh.set_requires_grad(true);
+    }
+    known = &tensors_.add(npu.getIntrusivePtr(), fresh.unsafeReleaseIntrusivePtr());
   }
   at::Tensor twin(known->cpu);
   if (is_written && !is_dense(impl)) {
