@@ -2,6 +2,7 @@
 
 #include "device/allocators.h"
 #include "device/generator.h"
+#include "device/observers.h"
 #include "device/runtime.h"
 #include "device/twins.h"
 #include "device/values.h"
@@ -45,6 +46,8 @@ void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, c10::Dispatch
   const size_t first = stack.size() - count;
   const c10::Device device = common_device(plan, torch::jit::last(stack, count));
   const auto breach = plan.limits.before(torch::jit::last(stack, count));
+  note_host_wait(op);
+  const KernelMark mark(plan.schema.name(), device.index());
 
   // The ops that a CPU kernel calls are its own business: the CPU's autocast
   // must not recast them, and autograd must not tie their views to a base.

@@ -9,6 +9,7 @@
 
 #include "device/allocators.h"
 #include "device/limits.h"
+#include "device/observers.h"
 #include "device/runtime.h"
 #include "device/twins.h"
 
@@ -53,6 +54,10 @@ at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride,
 at::Tensor& copy_(at::Tensor& self, const at::Tensor& source, bool non_blocking) {
   start();
   judge_copy(self, source);
+  if (!non_blocking && is_npu(self) != is_npu(source)) {
+    note_host_wait();
+  }
+  const KernelMark mark("aten::copy_", (is_npu(self) ? self : source).device().index());
   Twins twins;
   at::Tensor target = is_npu(self) ? twins.twin_of(self) : self;
   at::native::copy_(target, is_npu(source) ? twins.twin_of(source) : source, non_blocking);

@@ -8,8 +8,28 @@ from typing import Any
 
 from . import _C, _ops, npu, utils
 from ._lazy import submodule
+from .npu._format import (
+    Format,
+    empty_with_format,
+    get_npu_format,
+    get_storage_size,
+    npu_format_cast,
+    npu_format_cast_,
+)
+from .version import __version__
 
-__all__ = ["_C", "npu", "utils"]
+__all__ = [
+    "_C",
+    "Format",
+    "__version__",
+    "empty_with_format",
+    "get_npu_format",
+    "get_storage_size",
+    "npu",
+    "npu_format_cast",
+    "npu_format_cast_",
+    "utils",
+]
 
 _fused_operators = _ops.register()
 globals().update(_fused_operators)

@@ -1,7 +1,43 @@
 """What importing `torch_npu` adds to torch, once the device is registered."""
 
+import importlib
+from types import ModuleType
+from typing import Any
+
 import torch
+
+from _torch_npu_go.import_hooks import when_imported
+
+from . import _profiling, _sharing
+from .npu._format import Format
+from .utils.collect_env import get_cann_version
+from .utils.storage import _rebuild_npu_tensor
 
 
 def install() -> None:
-    torch.version.cann = "not known"  # type: ignore[attr-defined]
+    torch.version.cann = get_cann_version()  # type: ignore[attr-defined]
+    _profiling.install()
+    _sharing.install()
+    # The rest uses hooks that torch 2.0 lacks.
+    if not hasattr(torch.serialization, "add_safe_globals"):
+        return
+    torch.serialization.add_safe_globals([_rebuild_npu_tensor, Format])
+    lazy_parameter: Any = torch.nn.parameter.UninitializedTensorMixin
+    lazy_parameter._allowed_methods.append(torch.Tensor.npu)  # type: ignore[attr-defined]
+    when_imported("torch.utils.checkpoint", _checkpoint_on_npu)
+    when_imported("torch.distributed.fsdp.sharded_grad_scaler", _scale_on_npu)
+    when_imported("torch._dynamo", _register_with_dynamo)
+
+
+def _checkpoint_on_npu(checkpoint: ModuleType) -> None:
+    checkpoint.DefaultDeviceType.set_device_type("npu")
+
+
+def _scale_on_npu(module: ModuleType) -> None:
+    """Change the default device of FSDP's scaler, which would find no GPU and turn itself off."""
+    constructor = module.ShardedGradScaler.__init__
+    constructor.__defaults__ = tuple("npu" if d == "cuda" else d for d in constructor.__defaults__)
+
+
+def _register_with_dynamo(_dynamo: ModuleType) -> None:
+    importlib.import_module("torch_npu.utils._dynamo_device").register()

@@ -1,4 +1,4 @@
-"""Loads a submodule when it is first read as an attribute."""
+"""Helpers for the `__init__` of packages that gather names from their submodules."""
 
 import importlib
 import importlib.util
@@ -12,3 +12,14 @@ def submodule(package: str, name: str) -> ModuleType:
         if importlib.util.find_spec(qualified) is not None:
             return importlib.import_module(qualified)
     raise AttributeError(f"module {package!r} has no attribute {name!r}")
+
+
+def exported_names(namespace: dict[str, object]) -> list[str]:
+    """An `__all__` for a package that only gathers: its public names, less modules and helpers."""
+    return sorted(
+        name
+        for name, value in namespace.items()
+        if not name.startswith("_")
+        and not isinstance(value, ModuleType)
+        and getattr(value, "__module__", None) not in ("typing", __name__)
+    )

@@ -10,12 +10,13 @@ import torch
 
 from torch_npu_go._builtin import shim
 
+# c10::DeviceType::PrivateUse1, which serialised models fix for ever.
+DEVICE_TYPE = 20
+
 if TYPE_CHECKING or hasattr(torch, "Event"):
     StreamBase = torch.Stream
     EventBase = torch.Event
-    DEVICE_TYPE = int(torch._C._autograd.DeviceType.PrivateUse1)
 else:
-    DEVICE_TYPE = 19
 
     class StreamBase(torch.Stream):
         def query(self) -> bool:

@@ -4,17 +4,51 @@ from typing import NoReturn
 
 from ..utils._error_code import ErrCode, pta_error
 
-_SHARING = "its memory and events are private to one process"
-
-REASONS = {
-    "Event.ipc_handle": _SHARING,
-    "Event.from_ipc_handle": _SHARING,
-    "ExternalEvent.wait before record": "kernels run as they are called, so none can be held back",
+_BY_REASON = {
+    "it does not capture graphs, so run the same code eagerly or with torch.compile": (
+        "torch.npu.NPUGraph",
+        "torch.npu.graph",
+        "torch.npu.make_graphed_callables",
+        "torch.npu.graph_task_group_begin",
+        "torch.npu.graph_task_group_end",
+        "torch.npu.graph_task_update_begin",
+        "torch.npu.graph_task_update_end",
+        "torch.npu.super_kernel_scope_begin",
+        "torch.npu.super_kernel_scope_end",
+    ),
+    "it finds or recovers from faults in a card's hardware": (
+        "torch.npu.stress_detect",
+        "torch.npu.stop_device",
+        "torch.npu.restart_device",
+        "torch.npu.check_uce_in_memory",
+    ),
+    "it calls into the vendor's CANN libraries, which need a card": (
+        "torch.npu.npurt",
+        "torch.npu.init_dump",
+        "torch.npu.set_dump",
+        "torch.npu.finalize_dump",
+        "torch.npu.obfuscation_initialize",
+        "torch.npu.obfuscation_calculate",
+        "torch.npu.obfuscation_finalize",
+    ),
+    "it has no overflow register, so test values with torch.npu.utils.npu_check_overflow": (
+        "torch.npu.get_npu_overflow_flag",
+        "torch.npu.clear_npu_overflow_flag",
+    ),
+    "its events are private to one process": (
+        "torch.npu.Event.ipc_handle",
+        "torch.npu.Event.from_ipc_handle",
+    ),
+    "kernels run as they are called, so none can be held back": (
+        "torch.npu.ExternalEvent.wait before record",
+    ),
 }
+
+REASONS = {name: reason for reason, names in _BY_REASON.items() for name in names}
 
 
 def refuse(name: str) -> NoReturn:
     raise NotImplementedError(
-        f"torch.npu.{name} is not supported by the built-in NPU: {REASONS[name]}."
+        f"{name} is not supported by the built-in NPU: {REASONS[name]}."
         + pta_error(ErrCode.NOT_SUPPORT)
     )

@@ -43,17 +43,32 @@ def _plain(stream: torch.Stream | None) -> torch.Stream:
     )
 
 
+def _behind_handle(handle: int, index: int, priority: int) -> dict[str, int]:
+    if priority != 0:
+        raise RuntimeError(
+            "Priority was explicitly set for an external stream" + pta_error(ErrCode.PARAM)
+        )
+    owner, stream_id = divmod(handle, 1 << _HANDLE_SHIFT)
+    if owner - 1 != index:
+        raise RuntimeError(
+            f"{handle:#x} is not the npu_stream of a stream on npu:{index}; the built-in NPU "
+            "has no streams but its own" + pta_error(ErrCode.PARAM)
+        )
+    return {"stream_id": stream_id, "device_index": index}
+
+
 class Stream(StreamBase):
     """A sequence of work on one device. A negative priority is a high one."""
 
     def __new__(
         cls: type[_AnyStream], device: Any = None, priority: int = 0, **kwargs: int
     ) -> _AnyStream:
-        if "stream_id" not in kwargs:
+        if "stream_ptr" in kwargs:
+            kwargs = _behind_handle(kwargs["stream_ptr"], _index(device), priority)
+        elif "stream_id" not in kwargs:
             index = _index(device)
-            kwargs.update(stream_id=shim.stream_from_pool(index, priority), device_index=index)
-        kwargs.setdefault("device_type", DEVICE_TYPE)
-        return super().__new__(cls, **kwargs)
+            kwargs = {"stream_id": shim.stream_from_pool(index, priority), "device_index": index}
+        return super().__new__(cls, **{"device_type": DEVICE_TYPE, **kwargs})
 
     def wait_event(self, event: torch.Event) -> None:
         event.wait(self if isinstance(event, Event) else _plain(self))
@@ -78,12 +93,15 @@ class Stream(StreamBase):
 
     @property
     def priority(self) -> NoReturn:
-        raise RuntimeError("NPU does not support Stream.priority" + pta_error(ErrCode.NOT_SUPPORT))
+        raise RuntimeError(
+            "NPU does not support Stream.get_priority() currently." + pta_error(ErrCode.NOT_SUPPORT)
+        )
 
     @staticmethod
     def priority_range() -> NoReturn:
         raise RuntimeError(
-            "NPU does not support Stream.priority_range()" + pta_error(ErrCode.NOT_SUPPORT)
+            "NPU does not support Stream.priority_range() currently."
+            + pta_error(ErrCode.NOT_SUPPORT)
         )
 
     @property
@@ -115,14 +133,7 @@ class ExternalStream(Stream):
     """The stream behind a handle, which must be the `npu_stream` of a stream of this process."""
 
     def __new__(cls, stream_ptr: int, device: Any = None, **kwargs: int) -> ExternalStream:
-        owner, stream_id = divmod(stream_ptr, 1 << _HANDLE_SHIFT)
-        index = _index(device)
-        if owner - 1 != index:
-            raise RuntimeError(
-                f"{stream_ptr:#x} is not the npu_stream of a stream on npu:{index}; the built-in "
-                "NPU has no streams but its own" + pta_error(ErrCode.PARAM)
-            )
-        return super().__new__(cls, stream_id=stream_id, device_index=index, **kwargs)
+        return super().__new__(cls, device, stream_ptr=stream_ptr, **kwargs)
 
 
 class Event(EventBase):
@@ -138,6 +149,11 @@ class Event(EventBase):
         blocking: bool = False,
         interprocess: bool = False,
     ) -> _AnyEvent:
+        if interprocess and enable_timing:
+            raise RuntimeError(
+                "Parameter interprocess cannot be specified together with other parameters."
+                + pta_error(ErrCode.NOT_SUPPORT)
+            )
         event = super().__new__(cls, "npu", enable_timing=bool(enable_timing))
         event._timed = bool(enable_timing)
         return event
@@ -175,11 +191,11 @@ class Event(EventBase):
         return self._recorded_ns // 1000
 
     def ipc_handle(self) -> NoReturn:
-        refuse("Event.ipc_handle")
+        refuse("torch.npu.Event.ipc_handle")
 
     @classmethod
     def from_ipc_handle(cls, device: Any, handle: bytes) -> NoReturn:
-        refuse("Event.from_ipc_handle")
+        refuse("torch.npu.Event.from_ipc_handle")
 
     @property
     def npu_event(self) -> int:
@@ -202,7 +218,7 @@ class ExternalEvent(Event):
 
     def wait(self, stream: torch.Stream | None = None) -> None:
         if self._recorded_ns is None:
-            refuse("ExternalEvent.wait before record")
+            refuse("torch.npu.ExternalEvent.wait before record")
         super().wait(stream)
 
     def reset(self, stream: torch.Stream | None = None) -> None:

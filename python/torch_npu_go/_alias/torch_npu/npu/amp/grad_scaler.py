@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from ...utils._error_code import ErrCode, pta_error
+from .._overflow import clear_npu_overflow_flag, get_npu_overflow_flag
 from .common import amp_definitely_not_available
 
 if TYPE_CHECKING or hasattr(torch.amp, "grad_scaler"):
@@ -19,7 +20,10 @@ __all__ = ["GradScaler", "OptState"]
 
 
 class GradScaler(_TorchGradScaler):
-    """`torch.amp.GradScaler("npu")`. With `dynamic=False` the scale stays, and no step is skipped."""
+    """`torch.amp.GradScaler("npu")`. With `dynamic=False` it keeps its scale and skips no step."""
+
+    get_npu_overflow_flag = staticmethod(get_npu_overflow_flag)
+    clear_npu_overflow_flag = staticmethod(clear_npu_overflow_flag)
 
     def __init__(
         self,

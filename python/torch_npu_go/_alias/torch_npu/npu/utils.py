@@ -1,0 +1,44 @@
+"""The names that the vendor keeps in `torch_npu.npu.utils`."""
+
+# ruff: noqa: F401
+
+import warnings
+
+from ..utils import collect_env
+from ._activity import _sleep, get_sync_debug_mode, set_sync_debug_mode
+from ._backends import get_soc_version
+from ._devices import device_of, is_bf16_supported, is_support_inf_nan, set_device, synchronize
+from ._hardware import (
+    check_uce_in_memory,
+    finalize_dump,
+    init_dump,
+    obfuscation_calculate,
+    obfuscation_finalize,
+    obfuscation_initialize,
+    set_dump,
+    stress_detect,
+)
+from ._overflow import clear_npu_overflow_flag, get_npu_overflow_flag, npu_check_overflow
+from ._runtime import _lazy_init
+from ._utils import _get_device_index, current_device, device
+from .npu_config import get_task_queue_enable, set_op_timeout_ms, set_task_queue_enable
+from .streams import StreamContext, current_stream, default_stream, set_stream, stream
+
+
+def current_blas_handle() -> None:
+    warnings.warn("NPU does not use blas handle.", stacklevel=2)
+
+
+def ipc_collect() -> None:
+    """Free what other processes have let go of. They get copies, so nothing is ever held."""
+    _lazy_init()
+
+
+def get_cann_version(module: str = "CANN") -> str:
+    """The version of the toolkit under ASCEND_HOME_PATH, or an empty string."""
+    return collect_env.get_cann_version().replace("not known", "")
+
+
+def _is_gte_cann_version(version: str, module: str = "CANN") -> bool:
+    """Whether the runtime is as new as a CANN release. The built-in one follows the newest."""
+    return True

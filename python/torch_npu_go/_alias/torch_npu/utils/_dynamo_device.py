@@ -1,0 +1,49 @@
+"""Tells dynamo which names are the NPU's streams, events and queries."""
+
+from typing import Any
+
+import torch
+from torch._dynamo import device_interface, trace_rules
+from torch._dynamo.variables import torch as torch_variables
+
+from ..npu import _devices, _utils, streams
+
+
+class NpuInterface(device_interface.DeviceInterface):
+    device: Any = _utils.device
+    Event: Any = streams.Event
+    Stream: Any = streams.Stream
+
+    class Worker:
+        set_device = staticmethod(_devices.set_device)
+        current_device = staticmethod(_utils.current_device)
+        get_device_properties = staticmethod(_devices.get_device_properties)
+
+    current_device: Any = staticmethod(_utils.current_device)
+    current_stream: Any = staticmethod(streams.current_stream)
+    device_count: Any = staticmethod(_devices.device_count)
+    get_compute_capability: Any = staticmethod(_devices.get_device_name)
+    get_device_properties: Any = staticmethod(_devices.get_device_properties)
+    is_available: Any = staticmethod(_devices.is_available)
+    is_bf16_supported: Any = staticmethod(_devices.is_bf16_supported)
+    set_device: Any = staticmethod(_devices.set_device)
+    set_stream: Any = staticmethod(streams.set_stream)
+    stream: Any = staticmethod(streams.stream)
+    synchronize: Any = staticmethod(_devices.synchronize)
+
+    @staticmethod
+    def _set_stream_by_id(stream_id: int, device_index: int, device_type: int) -> None:
+        streams.set_stream(torch.Stream(stream_id, device_index, device_type))
+
+
+def register() -> None:
+    device_interface.register_interface_for_device("npu", NpuInterface)
+    for name in ("current_device", "current_stream", "set_stream", "stream"):
+        rules: Any = trace_rules.manual_torch_name_rule_map
+        rules[f"torch_npu.npu.{name}"] = torch_variables.TorchInGraphFunctionVariable
+    trace_rules.get_torch_obj_rule_map.cache_clear()
+    torch_variables.TorchInGraphFunctionVariable._get_handlers.cache_clear()
+    # The current device is a constant only until it is changed, so it needs a guard.
+    tables: Any = torch_variables
+    tables.constant_fold_functions[_utils.current_device] = None
+    tables.constant_fold_functions_need_guards[_utils.current_device] = None

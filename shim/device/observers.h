@@ -1,0 +1,25 @@
+// What the profiler and torch.npu.set_sync_debug_mode get to see of kernels.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/record_function.h>
+
+#include <string_view>
+
+namespace npu {
+
+// Lasts as long as a kernel, and shows in a profile as "aten::mm [npu:0]".
+// torch_npu/_profiling.py reads that form.
+class KernelMark {
+ public:
+  KernelMark(std::string_view op, c10::DeviceIndex device);
+
+ private:
+  at::RecordFunction range_{at::RecordScope::FUNCTION};
+};
+
+// Each warns or throws, as the debug mode says, if on a card the host would wait.
+void note_host_wait();
+void note_host_wait(const c10::OperatorHandle& op);
+
+}  // namespace npu
