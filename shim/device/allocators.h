@@ -3,6 +3,7 @@
 
 #include <c10/core/Allocator.h>
 #include <c10/core/Storage.h>
+#include <c10/core/Stream.h>
 
 namespace npu {
 

@@ -5,6 +5,7 @@ import platform
 import re
 import shlex
 import shutil
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -81,7 +82,7 @@ class Toolchain:
     def _standard(self) -> str:
         """The C++ standard that torch builds its own extensions with."""
         builder = (self._torch / "utils/cpp_extension.py").read_text(encoding="utf-8")
-        return str(max(re.findall(r"-std=c\+\+\d\d", builder), default="-std=c++17"))
+        return str(statistics.mode(re.findall(r"-std=c\+\+\d\d", builder) or ["-std=c++20"]))
 
     def _run(self, *arguments: str | Path) -> None:
         command = [*self._compiler, *map(str, arguments)]
