@@ -1,4 +1,16 @@
+#include "_cgo_export.h"
 #include "abi/hccl.h"
 #include "internal.h"
 
-const npu_hccl_api npu_go_hccl_api = {0};
+const npu_hccl_api npu_go_hccl_api = {
+    .create = npuHcclCreate,
+    .post = npuHcclPost,
+    .wait = npuHcclWait,
+    .drain = npuHcclDrain,
+    .expire = npuHcclExpire,
+    .set_timeout = npuHcclSetTimeout,
+    .abort = npuHcclAbort,
+    .status = npuHcclStatus,
+    .close = npuHcclClose,
+    .forget = npuHcclForget,
+};

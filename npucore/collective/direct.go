@@ -1,0 +1,94 @@
+package collective
+
+import "torchnpugo/npucore/transport"
+
+// A send is a series of messages to one peer, which are paired with receives by
+// order alone. It finishes when the last is on its way, so one that fits the
+// window does not wait for its recv.
+
+func (g *Group) directSize() int {
+	if g.StageSize != 0 {
+		return min(g.StageSize, directSize)
+	}
+	return directSize
+}
+
+func (g *Group) stepSend(p *pending) (moved bool) {
+	peer := &g.peers[p.Peer]
+	if !g.beginDirect(p) {
+		return false
+	}
+	window := g.segment.Staging()[2*maxStageSize+p.Peer*transport.Window*directSize:]
+	for p.header.round < p.rounds && peer.Unreleased(transport.Direct) < transport.Window {
+		slot := window[peer.sent%transport.Window*directSize:]
+		payload := slot[:copy(slot, cut(p.Inputs[0], p.header.round, g.directSize()))]
+		g.packed = p.header.pack()
+		peer.Send(transport.Direct, &g.packed, payload)
+		peer.sent++
+		p.header.round++
+		if moved = true; peer.sent%transport.Window == 0 {
+			break // a fast receiver must not keep us from the other queues
+		}
+	}
+	if p.header.round == p.rounds && peer.Flushed(transport.Direct) {
+		g.finish(p)
+		return true
+	}
+	return moved
+}
+
+func (g *Group) stepRecv(p *pending) (moved bool) {
+	if !g.beginDirect(p) {
+		return false
+	}
+	h, payload, ok := g.peek(p.Peer, transport.Direct)
+	if !ok {
+		return false
+	}
+	if cause := g.directDisagreement(p, &h); cause != "" {
+		g.failLocked(cause)
+		return false
+	}
+	target := cut(p.Outputs[0], p.header.round, g.directSize())
+	if !g.inStep(p, p.Peer, &h, len(payload) == len(target)) {
+		return false
+	}
+	copy(target, payload)
+	g.peers[p.Peer].Release(transport.Direct)
+	if p.header.round++; p.header.round == p.rounds {
+		g.finish(p)
+	}
+	return true
+}
+
+// beginDirect prepares p on its first step. A send to a peer that has given up
+// would fit the window and seem to succeed, so it fails here.
+func (g *Group) beginDirect(p *pending) bool {
+	if !p.staged {
+		peer := &g.peers[p.Peer]
+		if notice := peer.Notice(); notice != "" && p.Op == Send {
+			g.relay(notice)
+			return false
+		}
+		peer.Open()
+		p.staged, p.rounds = true, max(1, divideUp(p.header.size, uint64(g.directSize())))
+	}
+	return true
+}
+
+// stepOwn pairs this rank's send to itself with its recv from itself.
+func (g *Group) stepOwn() (moved bool) {
+	sends, recvs := g.queues[queueOf(Send, g.Rank)].calls, g.queues[queueOf(Recv, g.Rank)].calls
+	if len(sends) == 0 || len(recvs) == 0 {
+		return false
+	}
+	send, recv := sends[0], recvs[0]
+	if cause := g.directDisagreement(recv, &send.header); cause != "" {
+		g.failLocked(cause)
+		return false
+	}
+	copy(recv.Outputs[0], send.Inputs[0])
+	g.finish(send)
+	g.finish(recv)
+	return true
+}

@@ -1,0 +1,288 @@
+// Package collective runs the calls of a process group: it schedules them,
+// compares them across ranks, and says who is to blame when one cannot finish.
+// Transports move the bytes, and package reduce does the arithmetic.
+//
+// Post only queues a call. Every call is a state machine that never blocks, so
+// any thread can advance it: the one that waits for it, or a goroutine when
+// nobody does. The first error is final, on every rank.
+package collective
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/reduce"
+	"torchnpugo/npucore/transport"
+	"torchnpugo/npucore/transport/shm"
+	"torchnpugo/npucore/transport/wire"
+)
+
+// MaxRanks is the size of the largest group.
+const MaxRanks = 128
+
+// A Host provides what a group cannot do alone. It is called from any goroutine.
+type Host interface {
+	// Set, Get and Add use a store that the group's ranks share. Get returns
+	// nil for a key that is not there yet.
+	Set(key string, value []byte) error
+	Get(key string) ([]byte, error)
+	Add(key string, amount int64) (int64, error)
+	// Dial connects to a rank on another host. Both ends give the same name,
+	// which no other connection has. It gives up after timeout or Cancel.
+	Dial(peer int, name string, timeout time.Duration) (wire.Conn, error)
+	Cancel()
+	// Release is the last call, made when no other is in progress.
+	Release()
+}
+
+// Config describes one rank's view of a group.
+type Config struct {
+	Name    string
+	Rank    int
+	Members []int  // each rank's number in the whole job, by which errors name it
+	Node    string // ranks that differ here never share memory
+
+	Timeout        time.Duration // the longest that a call may make no progress
+	ExecTimeout    time.Duration // a second such limit, or 0
+	ConnectTimeout time.Duration // the limit for a peer that has made no call yet
+
+	// StageSize replaces the size of a round, so that small tests reach many rounds.
+	StageSize int
+}
+
+// A Group is one rank's end of a process group. It is safe for concurrent use.
+type Group struct {
+	Config
+	host    Host
+	segment *shm.Segment
+	epoch   int64 // see rendezvous.go
+
+	drivers atomic.Int32   // threads in drive
+	users   sync.WaitGroup // all that may touch segment without holding mu
+	failed  chan struct{}  // closed when err is set
+
+	mu         sync.Mutex // guards the rest
+	err        error
+	closed     bool
+	connecting bool
+	unlisted   []int  // the ranks that the store does not know yet
+	peers      []peer // nil until connected; this rank's own entry has no link
+	stageSize  int
+	queues     []queue // see queueOf
+	busy       []int   // the queues that hold calls
+	posts      uint64
+	watched    bool
+	inspected  time.Time
+	round      round
+	packed transport.Header // scratch, which would otherwise be allocated for each message
+}
+
+type peer struct {
+	transport.Link
+	local  bool
+	latest header // of the last collective that it is known to have reached
+	sent   uint64 // messages in the direct lane
+}
+
+// A queue holds calls that run one after another.
+type queue struct {
+	calls            []*pending
+	posted, finished uint64
+}
+
+// A pending call has been posted and has not finished.
+type pending struct {
+	Call
+	header  header
+	kernel  reduce.Kernel
+	rounds  uint64
+	staged  bool      // the current round has been sent
+	stalled time.Time // when it was first seen not to move; zero if it has moved since
+}
+
+// A Ticket stands for a posted call.
+type Ticket uint64
+
+const ticketQueues = 1 + 2*MaxRanks
+
+// queueOf puts collectives in queue 0, and gives each peer a queue for sends
+// and one for receives, so that none waits for another.
+func queueOf(op Op, peer int) int {
+	switch op {
+	case Send:
+		return 1 + 2*peer
+	case Recv:
+		return 2 + 2*peer
+	}
+	return 0
+}
+
+// New announces this rank, and waits for no other. The group releases host,
+// even if New fails.
+func New(config Config, host Host) (g *Group, err error) {
+	defer func() {
+		if err != nil {
+			host.Release()
+		}
+	}()
+	ranks := len(config.Members)
+	if ranks > MaxRanks {
+		return nil, fault.Value.Errorf("the built-in hccl backend takes at most %d ranks in a group, and this one has %d", MaxRanks, ranks)
+	}
+	if config.Rank < 0 || config.Rank >= ranks {
+		return nil, fault.Value.Errorf("invalid rank %d for a group of %d", config.Rank, ranks)
+	}
+	g = &Group{Config: config, host: host, failed: make(chan struct{}), queues: make([]queue, 1+2*ranks), round: newRound(ranks)}
+	if g.segment, err = shm.Create(config.Rank, ranks, stagingSize(ranks)); err != nil {
+		return nil, fault.Distributed.Errorf("hccl cannot set up shared memory: %w; check `ulimit -n` and `ulimit -v`", err)
+	}
+	if err = g.announce(); err != nil {
+		g.segment.Close()
+		return nil, fault.Distributed.Errorf("hccl cannot write to the group's store: %w", err)
+	}
+	return g, nil
+}
+
+// Post queues a call, and waits for nobody.
+func (g *Group) Post(call Call) (Ticket, error) {
+	if err := call.check(g.Rank, len(g.Members)); err != nil {
+		return 0, err
+	}
+	p := &pending{Call: call, rounds: 1}
+	p.header = header{signature: signature{op: call.Op, dtype: call.DType}, card: int16(call.Card), size: uint64(call.size())}
+	if call.Op.hasPeer() {
+		p.header.root = uint16(call.Peer)
+	}
+	if call.Op.pattern().folds {
+		var err error
+		if p.kernel, err = reduce.For(call.DType, call.Reduction); err != nil {
+			return 0, err
+		}
+		p.header.reduction = call.Reduction
+	}
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.err != nil {
+		return 0, g.err
+	}
+	index := queueOf(call.Op, call.Peer)
+	q := &g.queues[index]
+	q.posted++
+	g.posts++
+	p.header.sequence = q.posted
+	if q.calls = append(q.calls, p); len(q.calls) == 1 {
+		g.busy = append(g.busy, index)
+	}
+	g.connectLocked()
+	g.watchLocked()
+	if g.drivers.Load() == 0 {
+		g.advanceLocked()
+	} else {
+		g.segment.Bell().Ring()
+	}
+	return Ticket(p.header.sequence*ticketQueues + uint64(index)), nil
+}
+
+func (g *Group) finishedLocked(ticket Ticket) bool {
+	index := int(ticket % ticketQueues)
+	return index < len(g.queues) && uint64(ticket/ticketQueues) <= g.queues[index].finished
+}
+
+// SetTimeout replaces Config.Timeout.
+func (g *Group) SetTimeout(timeout time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.Timeout = timeout
+}
+
+// Abort fails the group, unless it has failed already, and returns its error.
+// The reason follows this rank's name. Afterwards no buffer is touched again.
+func (g *Group) Abort(reason string) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.failLocked(g.name(g.Rank) + " " + reason)
+	return g.err
+}
+
+// Err returns the group's error, if it has one.
+func (g *Group) Err() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.err
+}
+
+// failLocked ends every call here, and tells the peers why.
+func (g *Group) failLocked(cause string) {
+	if g.err != nil {
+		return
+	}
+	for _, peer := range g.peers {
+		if peer.Link != nil {
+			peer.Notify(cause)
+		}
+	}
+	g.stopLocked(fault.Distributed.Errorf("hccl group %q failed: %w", g.Name, errors.New(cause)))
+}
+
+func (g *Group) stopLocked(err error) {
+	g.err = err
+	for _, index := range g.busy {
+		g.queues[index].calls = nil
+	}
+	g.busy = nil
+	close(g.failed)
+	g.host.Cancel()
+	g.segment.Bell().Ring()
+}
+
+// closeTime bounds Close. A store whose server has stopped can hold a goroutine
+// for longer; the group is then freed when that returns.
+const closeTime = 2 * time.Second
+
+// Close ends the calls that are still pending, and frees the group.
+func (g *Group) Close() {
+	g.mu.Lock()
+	again := g.closed
+	g.closed = true
+	if g.err == nil {
+		g.stopLocked(fault.Distributed.Errorf("hccl group %q has been destroyed", g.Name))
+	}
+	g.mu.Unlock()
+	if again {
+		return
+	}
+	freed := make(chan struct{})
+	go func() {
+		defer close(freed)
+		g.users.Wait()
+		closeLinks(g.peers)
+		g.segment.Close()
+		g.host.Release()
+	}()
+	select {
+	case <-freed:
+	case <-time.After(closeTime):
+	}
+}
+
+// closeLinks closes them side by side, since each may wait for its peer.
+func closeLinks(peers []peer) {
+	var all sync.WaitGroup
+	for _, peer := range peers {
+		if peer.Link != nil {
+			all.Add(1)
+			go func() {
+				defer all.Done()
+				peer.Close()
+			}()
+		}
+	}
+	all.Wait()
+}
+
+func (g *Group) name(rank int) string { return fmt.Sprintf("rank %d", g.Members[rank]) }

@@ -1,0 +1,163 @@
+package collective
+
+import "torchnpugo/npucore/transport"
+
+// stepCollective sends p's current round, or takes it if it has all arrived.
+func (g *Group) stepCollective(p *pending) (moved bool) {
+	if !p.staged {
+		if p.header.round == 0 && !g.begin(p) {
+			return false
+		}
+		if p.header.round < p.rounds {
+			g.plan(p)
+			g.sendRound(p)
+			p.staged, moved = true, true
+		}
+	}
+	if p.staged {
+		if !g.collectRound() {
+			return moved
+		}
+		if !g.acceptRound(p) {
+			return false
+		}
+		g.takeRound(p)
+		p.header.round++
+		p.staged, moved = false, true
+	}
+	if p.header.round == p.rounds && g.flushed() {
+		g.segment.Withdraw() // every peer has sent something, so has joined
+		g.finish(p)
+		return true
+	}
+	return moved
+}
+
+// begin completes p's header, unless a peer has given up already.
+func (g *Group) begin(p *pending) bool {
+	for rank, peer := range g.peers {
+		if rank != g.Rank {
+			if notice := peer.Notice(); notice != "" {
+				g.relay(notice)
+				return false
+			}
+			peer.Open()
+		}
+		sends, expects := len(p.source(g.Rank, rank)), len(p.target(g.Rank, rank))
+		p.header.longest = max(p.header.longest, uint64(sends))
+		p.header.balance += transfer(g.Rank, rank, sends) - transfer(rank, g.Rank, expects)
+	}
+	return true
+}
+
+func (g *Group) sendRound(p *pending) {
+	r := &g.round
+	free := g.segment.Staging()[r.number%2*maxStageSize:][:maxStageSize]
+	var staged []byte
+	for offset := 1; offset < len(g.peers); offset++ {
+		rank := (g.Rank + offset) % len(g.peers)
+		source := r.sources[rank]
+		if len(source) != 0 && (staged == nil || !r.shared) {
+			staged = free[:copy(free, source)]
+			free = free[divideUp(uint64(len(source)), alignment)*alignment:]
+		}
+		p.header.sends, p.header.expects = uint64(len(p.source(g.Rank, rank))), uint64(len(p.target(g.Rank, rank)))
+		packed := &g.packed
+		*packed = p.header.pack()
+		g.peers[rank].Send(transport.Collective, packed, staged[:len(source)])
+	}
+	// This rank's own part needs no stage, and fills the time until the peers answer.
+	r.payloads[g.Rank] = r.sources[g.Rank]
+	if source, target := r.sources[g.Rank], r.targets[g.Rank]; !r.folds && len(source) != 0 && &source[0] != &target[0] {
+		copy(target, source)
+	}
+}
+
+// collectRound reports whether every peer's message is there.
+func (g *Group) collectRound() bool {
+	r := &g.round
+	for ; r.arrived < len(g.peers); r.arrived++ {
+		if r.arrived == g.Rank {
+			continue
+		}
+		var ok bool
+		if r.headers[r.arrived], r.payloads[r.arrived], ok = g.peek(r.arrived, transport.Collective); !ok {
+			return false
+		}
+	}
+	return true
+}
+
+// peek returns a peer's oldest message. It fails the group if that is corrupt.
+func (g *Group) peek(rank int, lane transport.Lane) (h header, payload []byte, ok bool) {
+	payload, ok, err := g.peers[rank].Peek(lane, &g.packed)
+	if err != nil {
+		g.failLocked(g.name(rank) + " cannot be trusted: " + err.Error())
+	}
+	if !ok {
+		return header{}, nil, false
+	}
+	h = unpack(&g.packed)
+	if lane == transport.Collective {
+		g.peers[rank].latest = h
+	}
+	return h, payload, true
+}
+
+// acceptRound fails the group unless the messages are what p calls for.
+func (g *Group) acceptRound(p *pending) bool {
+	r := &g.round
+	r.headers[g.Rank] = p.header
+	if p.header.round == 0 {
+		if cause := g.disagreement(p); cause != "" {
+			g.failLocked(cause)
+			return false
+		}
+		var longest uint64
+		for i := range r.headers {
+			longest = max(longest, r.headers[i].longest)
+		}
+		p.rounds = g.countRounds(p, longest)
+	}
+	for rank := range r.headers {
+		if !g.inStep(p, rank, &r.headers[rank], len(r.payloads[rank]) == len(r.targets[rank])) {
+			return false
+		}
+	}
+	return true
+}
+
+// inStep fails the group if a peer that agreed on the call sent something else.
+func (g *Group) inStep(p *pending, rank int, h *header, fits bool) bool {
+	if !fits || h.sequence != p.header.sequence || h.round != p.header.round {
+		g.failLocked(g.name(rank) + " cannot be trusted: its message does not belong to " + g.title(p))
+	}
+	return g.err == nil
+}
+
+func (g *Group) takeRound(p *pending) {
+	r := &g.round
+	if target := r.targets[g.Rank]; r.folds && len(target) != 0 {
+		p.kernel(target, r.payloads)
+	}
+	for rank, peer := range g.peers {
+		if rank != g.Rank {
+			if !r.folds {
+				copy(r.targets[rank], r.payloads[rank])
+			}
+			peer.Release(transport.Collective)
+		}
+	}
+	r.number++
+	r.arrived = 0
+}
+
+// flushed reports whether this process could exit without harm to its peers.
+func (g *Group) flushed() bool {
+	for rank, peer := range g.peers {
+		if rank != g.Rank && !peer.Flushed(transport.Collective) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,3 @@
+package reduce
+
+func vector(DType, Op) func(target []byte, sources [][]byte) int { return nil }

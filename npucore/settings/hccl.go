@@ -1,0 +1,42 @@
+package settings
+
+import (
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The vendor's defaults.
+const (
+	defaultConnectTimeout = 120 * time.Second
+	defaultExecTimeout    = 1836 * time.Second
+)
+
+// HCCL is what a process group reads when it is created.
+type HCCL struct {
+	ConnectTimeout time.Duration
+	ExecTimeout    time.Duration // 0 for no limit
+	Node           string        // torchrun's number for this host
+}
+
+// ParseHCCL also takes timeouts outside the vendor's ranges, since tests want short ones.
+func ParseHCCL(environment map[string]string) (HCCL, error) {
+	r := reader{environment: environment}
+	hccl := HCCL{defaultConnectTimeout, defaultExecTimeout, strings.TrimSpace(environment["GROUP_RANK"])}
+	read(&r, "HCCL_CONNECT_TIMEOUT", &hccl.ConnectTimeout, func(text string) (time.Duration, bool) {
+		timeout, ok := parseTimeout(text)
+		return timeout, ok && timeout > 0
+	}, "a positive number of seconds, such as 120")
+	read(&r, "HCCL_EXEC_TIMEOUT", &hccl.ExecTimeout, parseTimeout, "a number of seconds, such as 1836, or 0 for no limit")
+	return hccl, r.err
+}
+
+// parseTimeout takes seconds, or a number with a unit, such as "30m".
+func parseTimeout(text string) (time.Duration, bool) {
+	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	timeout, err := time.ParseDuration(text)
+	return timeout, err == nil && timeout >= 0
+}

@@ -1,0 +1,67 @@
+package shm
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	futexWait = 0
+	futexWake = 1
+
+	// A peer on another core usually answers within spinTime. One that shares
+	// this core cannot answer until we yield. After yieldTime it is busy with
+	// something else, and sleeping costs little by comparison.
+	spinTime  = 2 * time.Microsecond
+	yieldTime = 200 * time.Microsecond
+)
+
+// A Bell wakes the threads of the rank that owns it, from any process.
+//
+// A waiter reads Rings, then looks for work, then calls Wait with what it
+// read. Work that arrives after it looked has changed the count by then.
+type Bell struct {
+	rings    atomic.Uint32
+	sleepers atomic.Uint32
+}
+
+// Rings counts the calls to Ring.
+func (b *Bell) Rings() uint32 { return b.rings.Load() }
+
+// Ring ends every Wait. Call it after publishing the news.
+func (b *Bell) Ring() {
+	b.rings.Add(1)
+	// A waiter that this load misses has yet to enter the kernel, which will
+	// see the new count and refuse to put it to sleep.
+	if b.sleepers.Load() != 0 {
+		_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.rings)), futexWake, math.MaxInt32)
+	}
+}
+
+// Poll waits briefly without sleeping, and reports whether the bell has rung
+// since Rings returned seen.
+func (b *Bell) Poll(seen uint32) bool {
+	start := time.Now()
+	for b.rings.Load() == seen {
+		switch waited := time.Since(start); {
+		case waited > yieldTime:
+			return false
+		case waited > spinTime:
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		}
+	}
+	return true
+}
+
+// Wait sleeps until the bell has rung since Rings returned seen, or for limit.
+// A signal may end it sooner.
+func (b *Bell) Wait(seen uint32, limit time.Duration) {
+	timeout := unix.NsecToTimespec(int64(limit))
+	b.sleepers.Add(1)
+	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.rings)), futexWait, uintptr(seen), uintptr(unsafe.Pointer(&timeout)), 0, 0)
+	b.sleepers.Add(math.MaxUint32)
+}

@@ -1,0 +1,131 @@
+package main
+
+// #include "abi/hccl.h"
+import "C"
+
+import (
+	"math"
+	"time"
+	"unsafe"
+
+	pointer "github.com/mattn/go-pointer"
+
+	"torchnpugo/npucore/collective"
+	"torchnpugo/npucore/reduce"
+	"torchnpugo/npucore/settings"
+)
+
+func groupOf(handle unsafe.Pointer) *collective.Group {
+	return pointer.Restore(handle).(*collective.Group)
+}
+
+// fromMilliseconds saturates, because people write timedelta.max for "never".
+func fromMilliseconds(count C.int64_t) time.Duration {
+	return min(time.Duration(count), math.MaxInt64/time.Millisecond) * time.Millisecond
+}
+
+//export npuHcclCreate
+func npuHcclCreate(config *C.npu_hccl_config, handle *unsafe.Pointer) (failure *C.npu_error) {
+	defer contain(&failure)
+	host := shimHost{config.host_api, config.host}
+	hccl, err := settings.ParseHCCL(environment())
+	if err != nil {
+		host.Release()
+		return export(err)
+	}
+	members := make([]int, config.size)
+	for rank, member := range unsafe.Slice(config.members, config.size) {
+		members[rank] = int(member)
+	}
+	group, err := collective.New(collective.Config{
+		Name:           C.GoString(config.name),
+		Rank:           int(config.rank),
+		Members:        members,
+		Node:           hccl.Node,
+		Timeout:        fromMilliseconds(config.timeout_ms),
+		ExecTimeout:    hccl.ExecTimeout,
+		ConnectTimeout: hccl.ConnectTimeout,
+	}, host)
+	if err == nil {
+		*handle = pointer.Save(group)
+	}
+	return export(err)
+}
+
+//export npuHcclPost
+func npuHcclPost(handle unsafe.Pointer, call *C.npu_hccl_call, ticket *C.uint64_t) (failure *C.npu_error) {
+	defer contain(&failure)
+	buffers := make([][]byte, call.input_count+call.output_count)
+	for i, buffer := range unsafe.Slice(call.buffers, len(buffers)) {
+		buffers[i] = unsafe.Slice((*byte)(buffer.data), buffer.bytes)
+	}
+	posted, err := groupOf(handle).Post(collective.Call{
+		Op:        collective.Op(call.op),
+		DType:     reduce.DType(call.dtype),
+		Reduction: reduce.Op(call.reduction),
+		Peer:      int(call.peer),
+		Card:      int(call.card),
+		Timeout:   fromMilliseconds(call.timeout_ms),
+		Inputs:    buffers[:call.input_count],
+		Outputs:   buffers[call.input_count:],
+	})
+	*ticket = C.uint64_t(posted)
+	return export(err)
+}
+
+//export npuHcclWait
+func npuHcclWait(handle unsafe.Pointer, tickets *C.uint64_t, count C.size_t, patience C.int64_t, position *C.int64_t) (failure *C.npu_error) {
+	defer contain(&failure)
+	finished, err := groupOf(handle).Wait(unsafe.Slice((*collective.Ticket)(tickets), count), fromMilliseconds(patience))
+	*position = C.int64_t(finished)
+	return export(err)
+}
+
+//export npuHcclDrain
+func npuHcclDrain(handle unsafe.Pointer, patience C.int64_t, idle *C.int32_t) (failure *C.npu_error) {
+	defer contain(&failure)
+	*idle = 0
+	if groupOf(handle).Drain(fromMilliseconds(patience)) {
+		*idle = 1
+	}
+	return nil
+}
+
+//export npuHcclExpire
+func npuHcclExpire(handle unsafe.Pointer, ticket C.uint64_t, waited C.int64_t) (failure *C.npu_error) {
+	defer contain(&failure)
+	return export(groupOf(handle).Expire(collective.Ticket(ticket), fromMilliseconds(waited)))
+}
+
+//export npuHcclSetTimeout
+func npuHcclSetTimeout(handle unsafe.Pointer, timeout C.int64_t) (failure *C.npu_error) {
+	defer contain(&failure)
+	groupOf(handle).SetTimeout(fromMilliseconds(timeout))
+	return nil
+}
+
+//export npuHcclAbort
+func npuHcclAbort(handle unsafe.Pointer, reason *C.char) (failure *C.npu_error) {
+	defer contain(&failure)
+	return export(groupOf(handle).Abort(C.GoString(reason)))
+}
+
+//export npuHcclStatus
+func npuHcclStatus(handle unsafe.Pointer) (failure *C.npu_error) {
+	defer contain(&failure)
+	return export(groupOf(handle).Err())
+}
+
+//export npuHcclClose
+func npuHcclClose(handle unsafe.Pointer) (failure *C.npu_error) {
+	defer contain(&failure)
+	groupOf(handle).Close()
+	return nil
+}
+
+//export npuHcclForget
+func npuHcclForget(handle unsafe.Pointer) (failure *C.npu_error) {
+	defer contain(&failure)
+	pointer.Unref(handle)
+	return nil
+}

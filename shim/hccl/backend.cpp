@@ -1,0 +1,287 @@
+#include "hccl/backend.h"
+
+#include <ATen/record_function.h>
+
+namespace npu::hccl {
+namespace {
+
+using c10d::OpType;
+
+template <typename T>
+const T& only(const std::vector<T>& items) {
+  TORCH_CHECK_VALUE(
+      items.size() == 1,
+      "hccl supports one device per process only, so it takes one tensor or list here, not ",
+      items.size());
+  return items[0];
+}
+
+void check_pairs(size_t outputs, size_t inputs) {
+  TORCH_CHECK_VALUE(outputs == inputs, "A coalesced call needs one output for each input, and got ",
+                    outputs, " for ", inputs);
+}
+
+void check_multiple(const char* whole_name, const at::Tensor& whole, const char* part_name,
+                    const at::Tensor& part, int ranks) {
+  TORCH_CHECK_VALUE(whole.numel() == part.numel() * ranks, whole_name,
+                    " tensor size must be equal to world_size times ", part_name,
+                    " tensor size, but ", whole.numel(), " is not ", ranks, " times ",
+                    part.numel());
+}
+
+void check_rows(const std::vector<int64_t>& rows, const at::Tensor& tensor, int ranks) {
+  TORCH_CHECK_VALUE(tensor.dim() > 0, "all_to_all_single cannot split a tensor with no dimensions");
+  TORCH_CHECK_VALUE(
+      std::all_of(rows.begin(), rows.end(),
+                  [&](int64_t count) { return 0 <= count && count <= tensor.size(0); }),
+      "Split sizes must lie between 0 and the size of dim 0, but are ", at::IntArrayRef(rows));
+  c10d::checkSplitSizes(rows, tensor, ranks);
+}
+
+// NCCL lets a send or recv be transposed, though not have gaps.
+Request::Layout direct_layout(const at::Tensor& tensor) {
+  return tensor.is_non_overlapping_and_dense() ? Request::Layout::kAny : Request::Layout::kStrict;
+}
+
+}  // namespace
+
+Backend::Backend(const GroupOptions& options)
+    : c10d::Backend(options.rank, options.members.size()), group_(Group::create(options)) {}
+
+Backend::WorkPtr Backend::launch(const Kind& kind, size_t count,
+                                 c10::function_ref<void(Request&, size_t)> describe) {
+  auto task = std::make_shared<Task>();
+  task->is_collective = kind.op != NPU_HCCL_SEND && kind.op != NPU_HCCL_RECV;
+  group_->prepare_launch(task->is_collective);
+  // Every part is checked before any is posted.
+  c10::SmallVector<Request, 1> requests;
+  for (size_t index = 0; index < count; ++index) {
+    describe(requests.emplace_back(*task, kind.op, kind.timeout, kind.peer), index);
+  }
+  try {
+    for (Request& request : requests) {
+      task->tickets.push_back(group_->post(request.call(), task->device));
+    }
+  } catch (...) {
+    group_->adopt(std::move(task));  // Go may have the earlier parts
+    throw;
+  }
+  const uint64_t sequence = task->is_collective ? ++sequence_ : sequence_.load();
+  auto work = c10::make_intrusive<Work>(group_, std::move(task), rank_, kind.type, sequence,
+                                        at::hasCallbacks() ? kind.title : nullptr);
+  if (batch_) {
+    work->batched = true;
+    batch_->push_back(work);
+  }
+  return work;
+}
+
+Backend::WorkPtr Backend::barrier(const c10d::BarrierOptions& opts) {
+  return launch({NPU_HCCL_BARRIER, OpType::BARRIER, "hccl:barrier", opts.timeout}, 1,
+                [](Request&, size_t) {});
+}
+
+Backend::WorkPtr Backend::broadcast(Tensors& tensors, const c10d::BroadcastOptions& opts) {
+  return launch(
+      {NPU_HCCL_BROADCAST, OpType::BROADCAST, "hccl:broadcast", opts.timeout, opts.rootRank}, 1,
+      [&](Request& request, size_t) { request.input(only(tensors)).output(tensors[0]); });
+}
+
+Backend::WorkPtr Backend::allreduce(Tensors& tensors, const c10d::AllreduceOptions& opts) {
+  return launch({NPU_HCCL_ALL_REDUCE, OpType::ALLREDUCE, "hccl:all_reduce", opts.timeout}, 1,
+                [&](Request& request, size_t) {
+                  request.reduction(opts.reduceOp).input(only(tensors)).output(tensors[0]);
+                });
+}
+
+Backend::WorkPtr Backend::allreduce_coalesced(Tensors& tensors,
+                                              const c10d::AllreduceCoalescedOptions& opts) {
+  return launch({NPU_HCCL_ALL_REDUCE, OpType::ALLREDUCE_COALESCED, "hccl:all_reduce", opts.timeout},
+                tensors.size(), [&](Request& request, size_t i) {
+                  request.reduction(opts.reduceOp).input(tensors[i]).output(tensors[i]);
+                });
+}
+
+Backend::WorkPtr Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& opts) {
+  return launch({NPU_HCCL_REDUCE, OpType::REDUCE, "hccl:reduce", opts.timeout, opts.rootRank}, 1,
+                [&](Request& request, size_t) {
+                  request.reduction(opts.reduceOp).input(only(tensors));
+                  rank_ == opts.rootRank ? request.output(tensors[0]) : request.result(tensors[0]);
+                });
+}
+
+Backend::WorkPtr Backend::allgather(TensorLists& outputs, Tensors& inputs,
+                                    const c10d::AllgatherOptions& opts) {
+  return launch(
+      {NPU_HCCL_ALL_GATHER, OpType::ALLGATHER, "hccl:all_gather", opts.timeout}, 1,
+      [&](Request& request, size_t) { request.input(only(inputs)).outputs(only(outputs)); });
+}
+
+// Here the outer list has an entry for each rank.
+Backend::WorkPtr Backend::allgather_coalesced(TensorLists& outputs, Tensors& inputs,
+                                              const c10d::AllgatherOptions& opts) {
+  return launch({NPU_HCCL_ALL_GATHER, OpType::ALLGATHER_COALESCED, "hccl:all_gather", opts.timeout},
+                inputs.size(), [&](Request& request, size_t i) {
+                  request.input(inputs[i]);
+                  for (const Tensors& from_rank : outputs) {
+                    check_pairs(from_rank.size(), inputs.size());
+                    request.outputs(from_rank[i]);
+                  }
+                });
+}
+
+Backend::WorkPtr Backend::gather_into(at::TensorList outputs, at::TensorList inputs,
+                                      const Kind& kind) {
+  check_pairs(outputs.size(), inputs.size());
+  return launch(kind, inputs.size(), [&](Request& request, size_t i) {
+    request.input(inputs[i]);
+    if (kind.op == NPU_HCCL_ALL_GATHER || rank_ == kind.peer) {
+      check_multiple("output", outputs[i], "input", inputs[i], size_);
+      request.output(outputs[i]).split(size_);
+    }
+  });
+}
+
+Backend::WorkPtr Backend::_allgather_base(at::Tensor& output, at::Tensor& input,
+                                          const c10d::AllgatherOptions& opts) {
+  return gather_into(
+      output, input,
+      {NPU_HCCL_ALL_GATHER, OpType::_ALLGATHER_BASE, "hccl:all_gather", opts.timeout});
+}
+
+Backend::WorkPtr Backend::allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                                          const c10d::AllgatherOptions& opts) {
+  return gather_into(outputs, inputs,
+                     {NPU_HCCL_ALL_GATHER, OpType::COALESCED, "hccl:all_gather", opts.timeout});
+}
+
+Backend::WorkPtr Backend::gather_into_tensor(at::Tensor& output, at::Tensor& input,
+                                             const c10d::GatherOptions& opts) {
+  return gather_into(output, input,
+                     {NPU_HCCL_GATHER, OpType::GATHER, "hccl:gather", opts.timeout, opts.rootRank});
+}
+
+Backend::WorkPtr Backend::gather(TensorLists& outputs, Tensors& inputs,
+                                 const c10d::GatherOptions& opts) {
+  return launch({NPU_HCCL_GATHER, OpType::GATHER, "hccl:gather", opts.timeout, opts.rootRank}, 1,
+                [&](Request& request, size_t) {
+                  request.input(only(inputs), Request::Layout::kAny);
+                  if (rank_ == opts.rootRank) {
+                    request.outputs(only(outputs));
+                  }
+                });
+}
+
+Backend::WorkPtr Backend::scatter(Tensors& outputs, TensorLists& inputs,
+                                  const c10d::ScatterOptions& opts) {
+  return launch({NPU_HCCL_SCATTER, OpType::SCATTER, "hccl:scatter", opts.timeout, opts.rootRank}, 1,
+                [&](Request& request, size_t) {
+                  if (rank_ == opts.rootRank) {
+                    request.inputs(only(inputs));
+                  }
+                  request.output(only(outputs), Request::Layout::kAny);
+                });
+}
+
+Backend::WorkPtr Backend::reduce_scatter(Tensors& outputs, TensorLists& inputs,
+                                         const c10d::ReduceScatterOptions& opts) {
+  return launch(
+      {NPU_HCCL_REDUCE_SCATTER, OpType::REDUCE_SCATTER, "hccl:reduce_scatter", opts.timeout}, 1,
+      [&](Request& request, size_t) {
+        request.reduction(opts.reduceOp).inputs(only(inputs)).output(only(outputs));
+      });
+}
+
+Backend::WorkPtr Backend::scatter_reduced(at::TensorList outputs, at::TensorList inputs,
+                                          const c10d::ReduceScatterOptions& opts) {
+  check_pairs(outputs.size(), inputs.size());
+  return launch(
+      {NPU_HCCL_REDUCE_SCATTER, OpType::_REDUCE_SCATTER_BASE, "hccl:reduce_scatter", opts.timeout},
+      inputs.size(), [&](Request& request, size_t i) {
+        check_multiple("input", inputs[i], "output", outputs[i], size_);
+        request.reduction(opts.reduceOp).input(inputs[i]).split(size_).output(outputs[i]);
+      });
+}
+
+Backend::WorkPtr Backend::_reduce_scatter_base(at::Tensor& output, at::Tensor& input,
+                                               const c10d::ReduceScatterOptions& opts) {
+  return scatter_reduced(output, input, opts);
+}
+
+Backend::WorkPtr Backend::reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                                          const c10d::ReduceScatterOptions& opts) {
+  return scatter_reduced(outputs, inputs, opts);
+}
+
+Backend::WorkPtr Backend::alltoall(Tensors& outputs, Tensors& inputs,
+                                   const c10d::AllToAllOptions& opts) {
+  return launch({NPU_HCCL_ALL_TO_ALL, OpType::ALLTOALL, "hccl:all_to_all", opts.timeout}, 1,
+                [&](Request& request, size_t) { request.inputs(inputs).outputs(outputs); });
+}
+
+Backend::WorkPtr Backend::alltoall_base(at::Tensor& output, at::Tensor& input,
+                                        std::vector<int64_t>& output_rows,
+                                        std::vector<int64_t>& input_rows,
+                                        const c10d::AllToAllOptions& opts) {
+  check_rows(input_rows, input, size_);
+  check_rows(output_rows, output, size_);
+  return launch(
+      {NPU_HCCL_ALL_TO_ALL, OpType::ALLTOALL_BASE, "hccl:all_to_all", opts.timeout}, 1,
+      [&](Request& request, size_t) {
+        request.input(input).split(size_, input_rows).output(output).split(size_, output_rows);
+      });
+}
+
+// Like NCCL and HCCL, these ignore the tag.
+Backend::WorkPtr Backend::send(Tensors& tensors, int peer, int) {
+  return launch({NPU_HCCL_SEND, OpType::SEND, "hccl:send", c10d::kUnsetTimeout, peer}, 1,
+                [&](Request& request, size_t) {
+                  request.input(only(tensors), direct_layout(only(tensors))).result(tensors[0]);
+                });
+}
+
+Backend::WorkPtr Backend::recv(Tensors& tensors, int peer, int) {
+  return launch({NPU_HCCL_RECV, OpType::RECV, "hccl:recv", c10d::kUnsetTimeout, peer}, 1,
+                [&](Request& request, size_t) {
+                  request.output(only(tensors), direct_layout(only(tensors)));
+                });
+}
+
+Backend::WorkPtr Backend::recvAnysource(Tensors&, int) {
+  C10_THROW_ERROR(NotImplementedError,
+                  "hccl does not support recv from any source; name the rank with src=");
+}
+
+void Backend::startCoalescing() {
+  endCoalescing();  // c10d leaves a block open when its body raises
+  batch_.emplace();
+}
+
+// The calls were posted as they came, and never wait for one another, so a
+// batch only has to be waited for as one.
+Backend::WorkPtr Backend::endCoalescing() {
+  auto whole = std::make_shared<Task>();
+  for (const auto& work :
+       std::exchange(batch_, std::nullopt).value_or(std::vector<c10::intrusive_ptr<Work>>())) {
+    work->batched = false;
+    const std::shared_ptr<Task>& part = work->task();
+    whole->parts.push_back(part);
+    whole->tickets.append(part->tickets);
+    whole->results.insert(whole->results.end(), part->results.begin(), part->results.end());
+    whole->device = std::max(whole->device, part->device);
+    whole->is_collective |= part->is_collective;
+  }
+  return c10::make_intrusive<Work>(group_, std::move(whole), rank_, OpType::COALESCED, sequence_,
+                                   nullptr);
+}
+
+c10d::ErrorType Backend::getError() {
+  return group_->has_failed() ? c10d::ErrorType::COMM_ERROR : c10d::ErrorType::SUCCESS;
+}
+
+void Backend::abort() {
+  group_->abort("aborted the group");
+  group_->close(/*linger=*/false);
+}
+
+}  // namespace npu::hccl

@@ -1,0 +1,90 @@
+// The c10d backend. Each method only says which tensors play which part.
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "hccl/group.h"
+#include "hccl/request.h"
+#include "hccl/work.h"
+
+namespace npu::hccl {
+
+class Backend final : public c10d::Backend {
+ public:
+  using WorkPtr = c10::intrusive_ptr<c10d::Work>;
+  using Tensors = std::vector<at::Tensor>;
+  using TensorLists = std::vector<Tensors>;
+
+  explicit Backend(const GroupOptions& options);
+
+  const std::string getBackendName() const override { return "hccl"; }
+  int64_t group_id() const { return group_->id(); }
+
+  WorkPtr barrier(const c10d::BarrierOptions& opts) override;
+  WorkPtr broadcast(Tensors& tensors, const c10d::BroadcastOptions& opts) override;
+  WorkPtr allreduce(Tensors& tensors, const c10d::AllreduceOptions& opts) override;
+  WorkPtr allreduce_coalesced(Tensors& tensors,
+                              const c10d::AllreduceCoalescedOptions& opts) override;
+  WorkPtr reduce(Tensors& tensors, const c10d::ReduceOptions& opts) override;
+  WorkPtr allgather(TensorLists& outputs, Tensors& inputs,
+                    const c10d::AllgatherOptions& opts) override;
+  WorkPtr allgather_coalesced(TensorLists& outputs, Tensors& inputs,
+                              const c10d::AllgatherOptions& opts) override;
+  WorkPtr _allgather_base(at::Tensor& output, at::Tensor& input,
+                          const c10d::AllgatherOptions& opts) override;
+  WorkPtr allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                          const c10d::AllgatherOptions& opts) override;
+  WorkPtr reduce_scatter(Tensors& outputs, TensorLists& inputs,
+                         const c10d::ReduceScatterOptions& opts) override;
+  WorkPtr _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
+                               const c10d::ReduceScatterOptions& opts) override;
+  WorkPtr reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                          const c10d::ReduceScatterOptions& opts) override;
+  WorkPtr gather(TensorLists& outputs, Tensors& inputs, const c10d::GatherOptions& opts) override;
+  WorkPtr scatter(Tensors& outputs, TensorLists& inputs, const c10d::ScatterOptions& opts) override;
+  WorkPtr alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAllOptions& opts) override;
+  WorkPtr alltoall_base(at::Tensor& output, at::Tensor& input, std::vector<int64_t>& output_rows,
+                        std::vector<int64_t>& input_rows,
+                        const c10d::AllToAllOptions& opts) override;
+  WorkPtr send(Tensors& tensors, int peer, int tag) override;
+  WorkPtr recv(Tensors& tensors, int peer, int tag) override;
+  WorkPtr recvAnysource(Tensors& tensors, int tag) override;
+
+  bool supportsCoalescing() const override { return true; }
+  void startCoalescing() override;
+  WorkPtr endCoalescing() override;
+
+  void setSequenceNumberForGroup() override {}  // every rank starts at 0
+  uint64_t getSequenceNumberForGroup() override { return sequence_; }
+  c10d::ErrorType getError() override;
+  void abort() override;
+  void shutdown() override { group_->close(/*linger=*/true); }
+
+  // Only newer versions of torch have these to override.
+  WorkPtr gather_into_tensor(at::Tensor& output, at::Tensor& input,
+                             const c10d::GatherOptions& opts);
+  void setTimeout(std::chrono::milliseconds timeout) { group_->set_timeout(timeout); }
+
+ private:
+  struct Kind {
+    npu_hccl_op op;
+    c10d::OpType type;
+    const char* title;
+    std::chrono::milliseconds timeout;
+    int64_t peer = 0;
+  };
+
+  // The one launch path. Posts `count` Go calls, which describe(request, index) fills in.
+  WorkPtr launch(const Kind& kind, size_t count,
+                 c10::function_ref<void(Request&, size_t)> describe);
+  WorkPtr gather_into(at::TensorList outputs, at::TensorList inputs, const Kind& kind);
+  WorkPtr scatter_reduced(at::TensorList outputs, at::TensorList inputs,
+                          const c10d::ReduceScatterOptions& opts);
+
+  const std::shared_ptr<Group> group_;
+  std::atomic<uint64_t> sequence_ = 0;
+  // Set inside a coalescing block, which c10d confines to one thread.
+  std::optional<std::vector<c10::intrusive_ptr<Work>>> batch_;
+};
+
+}  // namespace npu::hccl

@@ -1,0 +1,141 @@
+// Futures need somebody to complete them: a thread for each group, which lives
+// while it has some to complete. Nobody joins it, since its callbacks take the GIL.
+#include <c10/util/ScopeExit.h>
+#include <torch/csrc/autograd/graph_task.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "common/core.h"
+#include "hccl/group.h"
+#include "hccl/python.h"
+
+namespace npu::hccl {
+namespace {
+
+// How long the completer stays for the next future.
+constexpr std::chrono::milliseconds kCompleterIdle(200);
+// How soon it notices a new future while it waits for older ones.
+constexpr std::chrono::milliseconds kCompleterSlice(10);
+// How long closing waits for a callback, which may itself be waiting for the closer.
+constexpr std::chrono::seconds kCallbackPatience(5);
+
+thread_local bool in_callback = false;
+
+}  // namespace
+
+void Group::fulfil(Task& task) {
+  const bool outer = std::exchange(in_callback, true);
+  const auto restore = c10::make_scope_exit([&] { in_callback = outer; });
+  if (task.error) {
+    task.future->setError(task.error);
+  } else {
+    task.future->markCompleted(c10::IValue(task.results));
+  }
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> Group::future(const TaskPtr& task) {
+  // A callback that waited for this future, as PowerSGD's do, would be waiting
+  // for its own thread.
+  if (in_callback) {
+    while (!advance(*task, kCompleterSlice)) {
+      heed_interrupts();
+    }
+  }
+  poll(*task);
+  {
+    const std::lock_guard lock(task->mutex);
+    if (task->future) {
+      return task->future;
+    }
+    std::vector<c10::Device> devices;
+    if (task->device >= 0) {
+      devices.emplace_back(c10::DeviceType::PrivateUse1, task->device);
+    }
+    task->future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(), devices);
+    if (task->settled) {
+      fulfil(*task);  // it has no callbacks yet
+      return task->future;
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  promised_.push_back(task);
+  promised_changed_.notify_all();
+  if (!completer_running_) {
+    std::thread([self = shared_from_this()] { self->complete_futures(); }).detach();
+    completer_running_ = true;
+  }
+  return task->future;
+}
+
+void Group::complete_futures() {
+  std::unique_lock lock(mutex_);
+  while (promised_changed_.wait_for(lock, kCompleterIdle, [&] { return !promised_.empty(); })) {
+    std::vector<TaskPtr> tasks(promised_.begin(), promised_.end());
+    lock.unlock();
+    TaskPtr ended = await_any(tasks);
+    lock.lock();
+    if (ended) {
+      promised_.erase(std::find(promised_.begin(), promised_.end(), ended));
+    }
+    // Freeing a tensor may take the GIL, whose holder may want our lock.
+    completer_freeing_ = true;
+    lock.unlock();
+    tasks.clear();
+    ended.reset();
+    lock.lock();
+    completer_freeing_ = false;
+    promised_changed_.notify_all();
+  }
+  completer_running_ = false;
+}
+
+Group::TaskPtr Group::await_any(const std::vector<TaskPtr>& tasks) noexcept {
+  std::vector<uint64_t> tickets;
+  for (const TaskPtr& task : tasks) {
+    tickets.push_back(
+        task->tickets[std::min(task->finished_tickets.load(), task->tickets.size() - 1)]);
+  }
+  TaskPtr ended;
+  // An interrupt fails the group, and the next turn passes that to the futures.
+  std::free(contain([&] {
+    int64_t position = -1;
+    if (npu_error* error = go().wait(handle_, tickets.data(), tickets.size(),
+                                     kCompleterSlice.count(), &position)) {
+      std::free(error);
+      position = 0;  // poll meets the same error
+    }
+    if (position < 0) {
+      heed_interrupts();
+    } else if (poll(*tasks[position])) {
+      ended = tasks[position];
+    }
+  }));
+  return ended;
+}
+
+void Group::await_futures() {
+  if (!in_callback) {
+    std::unique_lock lock(mutex_);
+    promised_changed_.wait_for(lock, kCallbackPatience,
+                               [&] { return promised_.empty() && !completer_freeing_; });
+  }
+}
+
+// On a card, a future is complete at once and its callbacks run in program order.
+// DDP's hooks count on that when their callbacks launch collectives. So during
+// backward, a collective first lets the callbacks of earlier ones run.
+void Group::await_callbacks() {
+  if (in_callback || torch::autograd::get_current_graph_task_id() < 0) {
+    return;
+  }
+  const auto none_left = [&] {
+    return std::none_of(promised_.begin(), promised_.end(),
+                        [](const TaskPtr& task) { return task->is_collective; });
+  };
+  const WithoutGil unlocked;
+  std::unique_lock lock(mutex_);
+  promised_changed_.wait(lock, none_left);  // the completer heeds Ctrl-C and timeouts
+}
+
+}  // namespace npu::hccl

@@ -1,0 +1,179 @@
+#include "hccl/request.h"
+
+#include <ATen/ATen.h>
+#include <c10/core/InferenceMode.h>
+
+namespace npu::hccl {
+namespace {
+
+npu_hccl_dtype to_abi(at::ScalarType dtype) {
+  switch (dtype) {
+      // clang-format off
+    case at::kBool: return NPU_HCCL_BOOL;
+    case at::kChar: return NPU_HCCL_INT8;
+    case at::kShort: return NPU_HCCL_INT16;
+    case at::kInt: return NPU_HCCL_INT32;
+    case at::kLong: return NPU_HCCL_INT64;
+    case at::kByte: return NPU_HCCL_UINT8;
+    case at::kUInt16: return NPU_HCCL_UINT16;
+    case at::kUInt32: return NPU_HCCL_UINT32;
+    case at::kUInt64: return NPU_HCCL_UINT64;
+    case at::kFloat8_e4m3fn: return NPU_HCCL_FLOAT8_E4M3;
+    case at::kFloat8_e5m2: return NPU_HCCL_FLOAT8_E5M2;
+    case at::kHalf: return NPU_HCCL_FLOAT16;
+    case at::kBFloat16: return NPU_HCCL_BFLOAT16;
+    case at::kFloat: return NPU_HCCL_FLOAT32;
+    case at::kDouble: return NPU_HCCL_FLOAT64;
+    case at::kComplexHalf: return NPU_HCCL_COMPLEX32;
+    case at::kComplexFloat: return NPU_HCCL_COMPLEX64;
+    case at::kComplexDouble: return NPU_HCCL_COMPLEX128;
+    default: return NPU_HCCL_OPAQUE;
+      // clang-format on
+  }
+}
+
+npu_hccl_reduction to_abi(c10d::ReduceOp::RedOpType op) {
+  using Op = c10d::ReduceOp;
+  switch (op) {
+      // clang-format off
+    case Op::SUM: case Op::PREMUL_SUM: return NPU_HCCL_SUM;
+    case Op::PRODUCT: return NPU_HCCL_PRODUCT;
+    case Op::MIN: return NPU_HCCL_MIN;
+    case Op::MAX: return NPU_HCCL_MAX;
+    case Op::AVG: return NPU_HCCL_AVG;
+    // clang-format on
+    default:
+      const char* name = op == Op::BAND   ? "BAND"
+                         : op == Op::BOR  ? "BOR"
+                         : op == Op::BXOR ? "BXOR"
+                                          : "UNUSED";
+      TORCH_CHECK(false, "Cannot use ReduceOp.", name,
+                  " with HCCL; all_gather the tensors and combine them instead");
+  }
+}
+
+// Whether the tensor's memory is its elements, in order.
+bool is_plain(const at::Tensor& tensor) {
+  return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg() &&
+         !tensor._is_zerotensor();
+}
+
+at::Tensor contiguous_like(const at::Tensor& tensor) {
+  return at::empty(tensor.sizes(), tensor.options());
+}
+
+}  // namespace
+
+Request::Request(Task& task, npu_hccl_op op, std::chrono::milliseconds timeout, int64_t peer)
+    : task_(task),
+      call_{
+          .op = op, .card = -1, .peer = peer, .timeout_ms = std::max<int64_t>(0, timeout.count())} {
+}
+
+Request& Request::reduction(const c10d::ReduceOp& op) {
+  call_.reduction = to_abi(op.op_);
+  if (op.op_ == c10d::ReduceOp::PREMUL_SUM) {
+    factor_ = static_cast<const c10d::NCCLPreMulSumSupplement*>(op.supplement_.get());
+    TORCH_CHECK_VALUE(factor_ != nullptr, "ReduceOp.PREMUL_SUM needs a factor");
+  }
+  return *this;
+}
+
+void Request::admit(const at::Tensor& tensor, Layout layout) {
+  TORCH_CHECK_VALUE(
+      tensor.is_privateuseone() && tensor.layout() == at::kStrided && !tensor.is_nested(),
+      "Tensors must be NPU and dense, and hccl was given a ", tensor.layout(), " one on ",
+      tensor.device());
+  TORCH_CHECK_VALUE(layout == Layout::kAny || tensor.is_contiguous() ||
+                        tensor.is_contiguous(tensor.suggest_memory_format()),
+                    "Tensors must be contiguous; call .contiguous() first");
+  TORCH_CHECK_VALUE(task_.device < 0 || task_.device == tensor.get_device(),
+                    "Expected all tensors of an hccl call to be on the same device, but found npu:",
+                    int{task_.device}, " and ", tensor.device());
+  TORCH_CHECK_TYPE(
+      !dtype_ || *dtype_ == tensor.scalar_type(),
+      "The input and output tensors of an hccl call must have the same type, but found ", *dtype_,
+      " and ", tensor.scalar_type());
+  task_.device = tensor.get_device();
+  dtype_ = tensor.scalar_type();
+}
+
+void Request::add_buffer(const at::Tensor& tensor) {
+  // FSDP frees a parameter by shrinking its storage.
+  TORCH_CHECK_VALUE(
+      tensor.numel() == 0 || tensor.storage_offset() * tensor.itemsize() + tensor.nbytes() <=
+                                 tensor.storage().nbytes(),
+      "hccl was given a tensor whose storage has been freed or is too small for it");
+  buffers_.push_back({tensor.data_ptr(), tensor.nbytes()});
+  task_.held.push_back(tensor);
+}
+
+Request& Request::input(const at::Tensor& tensor, Layout layout) {
+  admit(tensor, layout);
+  ++call_.input_count;
+  if (is_plain(tensor) && factor_ == nullptr) {
+    add_buffer(tensor);
+    return *this;
+  }
+  const c10::InferenceMode unrecorded;
+  const at::Tensor copy = contiguous_like(tensor).copy_(tensor);
+  if (factor_ != nullptr) {
+    TORCH_CHECK_TYPE(tensor.is_floating_point(),
+                     "ReduceOp.PREMUL_SUM takes only floating-point tensors, not ",
+                     tensor.scalar_type());
+    factor_->tensor_factor.defined() ? copy.mul_(factor_->tensor_factor.reshape({}))
+                                     : copy.mul_(factor_->double_factor);
+  }
+  add_buffer(copy);
+  return *this;
+}
+
+Request& Request::output(const at::Tensor& tensor, Layout layout) {
+  admit(tensor, layout);
+  ++call_.output_count;
+  task_.results.push_back(tensor);
+  add_buffer(is_plain(tensor)
+                 ? tensor
+                 : task_.stand_ins.emplace_back(tensor, contiguous_like(tensor)).second);
+  return *this;
+}
+
+Request& Request::result(const at::Tensor& tensor) {
+  task_.results.push_back(tensor);
+  return *this;
+}
+
+Request& Request::inputs(at::TensorList tensors) {
+  for (const at::Tensor& tensor : tensors) {
+    input(tensor, Layout::kAny);
+  }
+  return *this;
+}
+
+Request& Request::outputs(at::TensorList tensors) {
+  for (const at::Tensor& tensor : tensors) {
+    output(tensor, Layout::kAny);
+  }
+  return *this;
+}
+
+Request& Request::split(int64_t parts, at::IntArrayRef rows) {
+  const at::Tensor& tensor = task_.held.back();
+  const npu_hccl_buffer whole = buffers_.pop_back_val();
+  const size_t row_bytes = rows.empty() || whole.bytes == 0 ? 0 : whole.bytes / tensor.size(0);
+  char* next = static_cast<char*>(whole.data);
+  for (int64_t part = 0; part < parts; ++part) {
+    buffers_.push_back({next, rows.empty() ? whole.bytes / parts : rows[part] * row_bytes});
+    next += buffers_.back().bytes;
+  }
+  (call_.output_count == 0 ? call_.input_count : call_.output_count) += parts - 1;
+  return *this;
+}
+
+npu_hccl_call& Request::call() {
+  call_.dtype = dtype_ ? to_abi(*dtype_) : NPU_HCCL_OPAQUE;
+  call_.buffers = buffers_.data();
+  return call_;
+}
+
+}  // namespace npu::hccl

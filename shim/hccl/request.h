@@ -1,0 +1,49 @@
+// Turns the tensors of a c10d call into the buffers of a Go call.
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Types.hpp>
+
+#include <chrono>
+
+#include "abi/hccl.h"
+#include "hccl/task.h"
+
+namespace npu::hccl {
+
+// One Go call. Give it all its inputs, then its outputs.
+class Request {
+ public:
+  // What may be done about a tensor that is not contiguous.
+  enum class Layout {
+    kStrict,  // refuse it, as both NCCL and HCCL do, unless it is channels-last
+    kAny,     // use a contiguous stand-in
+  };
+
+  Request(Task& task, npu_hccl_op op, std::chrono::milliseconds timeout, int64_t peer = 0);
+
+  // Comes before the inputs.
+  Request& reduction(const c10d::ReduceOp& op);
+  Request& input(const at::Tensor& tensor, Layout layout = Layout::kStrict);
+  Request& output(const at::Tensor& tensor, Layout layout = Layout::kStrict);
+  // Names a tensor that the work gives back, though the call does not write it.
+  Request& result(const at::Tensor& tensor);
+  Request& inputs(at::TensorList tensors);
+  Request& outputs(at::TensorList tensors);
+  // Cuts the latest buffer into parts: equal ones, or of so many rows each.
+  Request& split(int64_t parts, at::IntArrayRef rows = {});
+
+  // Valid while this request is.
+  npu_hccl_call& call();
+
+ private:
+  void admit(const at::Tensor& tensor, Layout layout);
+  void add_buffer(const at::Tensor& tensor);
+
+  Task& task_;
+  npu_hccl_call call_;
+  c10::SmallVector<npu_hccl_buffer, 16> buffers_;
+  std::optional<at::ScalarType> dtype_;
+  const c10d::NCCLPreMulSumSupplement* factor_ = nullptr;
+};
+
+}  // namespace npu::hccl

@@ -1,0 +1,33 @@
+// One c10d call, from its launch until its tensors can be let go.
+#pragma once
+
+#include <ATen/core/ivalue.h>
+#include <c10/util/SmallVector.h>
+
+#include <atomic>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+namespace npu::hccl {
+
+struct Task {
+  // Filled in at launch, and constant afterwards.
+  c10::SmallVector<uint64_t, 1> tickets;  // several for a coalesced call
+  c10::SmallVector<at::Tensor, 2> held;   // all that Go reads or writes
+  std::vector<at::Tensor> results;
+  // Outputs that are not contiguous, each with the stand-in that Go writes.
+  std::vector<std::pair<at::Tensor, at::Tensor>> stand_ins;
+  std::vector<std::shared_ptr<Task>> parts;  // of a coalescing block
+  c10::DeviceIndex device = -1;
+  bool is_collective = false;
+
+  std::atomic<size_t> finished_tickets = 0;
+  std::atomic<bool> settled = false;  // stored after error
+
+  std::mutex mutex;  // guards the rest until settled
+  std::exception_ptr error;
+  c10::intrusive_ptr<c10::ivalue::Future> future;
+};
+
+}  // namespace npu::hccl

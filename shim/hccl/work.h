@@ -1,0 +1,52 @@
+// What c10d holds of a task.
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Work.hpp>
+
+#include "hccl/group.h"
+
+namespace npu::hccl {
+
+class Work final : public c10d::Work {
+ public:
+  // The title is the profiler's name for the call, or null when nobody records.
+  Work(std::shared_ptr<Group> group, std::shared_ptr<Task> task, int rank, c10d::OpType type,
+       uint64_t sequence, const char* title)
+      : c10d::Work(rank, type, title, title ? std::optional(task->results) : std::nullopt),
+        group_(std::move(group)),
+        task_(std::move(task)),
+        sequence_(sequence) {}
+
+  ~Work() override { group_->adopt(std::move(task_)); }
+
+  bool wait(std::chrono::milliseconds timeout) override {
+    if (!batched) {
+      group_->wait(*task_, timeout);
+      if (recordFunctionEndCallback_) {
+        finish();
+      }
+    }
+    return true;
+  }
+
+  void synchronize() override { wait(kNoTimeout); }
+  bool isCompleted() override { return group_->poll(*task_); }
+  bool isSuccess() const override { return !exception(); }
+  std::exception_ptr exception() const override { return task_->settled ? task_->error : nullptr; }
+  void abort() override { group_->abort("aborted one of its calls"); }
+  std::vector<at::Tensor> result() override { return task_->results; }
+  c10::intrusive_ptr<c10::ivalue::Future> getFuture() override { return group_->future(task_); }
+  uint64_t getSequencenumber() const override { return sequence_; }
+
+  const std::shared_ptr<Task>& task() const { return task_; }
+
+  // Inside a coalescing block nothing blocks: the block's own work is waited for.
+  std::atomic<bool> batched = false;
+
+ private:
+  const std::shared_ptr<Group> group_;
+  std::shared_ptr<Task> task_;
+  const uint64_t sequence_;
+};
+
+}  // namespace npu::hccl
