@@ -78,7 +78,7 @@ type Group struct {
 	watched    bool
 	inspected  time.Time
 	round      round
-	packed transport.Header // scratch, which would otherwise be allocated for each message
+	packed     transport.Header // scratch, which would otherwise be allocated for each message
 }
 
 type peer struct {

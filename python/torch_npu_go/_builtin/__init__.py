@@ -27,6 +27,8 @@ def install() -> None:
         if name.startswith("torch_npu.npu."):
             sys.modules[name.replace("torch_npu", "torch", 1)] = module
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    if torch.distributed.is_available():
+        importlib.import_module("torch_npu.distributed._backend").register()
     importlib.import_module("torch_npu._install").install()
 
 
