@@ -4,6 +4,7 @@
 #include <Python.h>
 
 #include "internal.h"
+#include "rebind.h"
 
 static PyObject* core_error;
 
@@ -44,9 +45,23 @@ static PyObject* gate_address(PyObject* module, PyObject* unused) {
   return PyLong_FromVoidPtr((void*)npu_open_gate());
 }
 
+static PyObject* map_device_type(PyObject* module, PyObject* args) {
+  unsigned char from, to;
+  if (!PyArg_ParseTuple(args, "bb", &from, &to)) {
+    return NULL;
+  }
+  const char* failure = npu_map_device_type((int8_t)from, (int8_t)to);
+  if (failure != NULL) {
+    PyErr_SetString(PyExc_RuntimeError, failure);
+    return NULL;
+  }
+  return Py_BuildValue("");
+}
+
 static PyMethodDef methods[] = {
     {"call", call, METH_VARARGS, "Run a Go function on JSON arguments."},
     {"gate_address", gate_address, METH_NOARGS, "Where the npu_gate is."},
+    {"map_device_type", map_device_type, METH_VARARGS, "Parse one device type as another."},
     {NULL},
 };
 

@@ -1,0 +1,137 @@
+// Package patches holds the tables that make CUDA code run on NPUs and that
+// mend FSDP and DeepSpeed, with the pure functions that their entries rely on.
+// It only describes changes: the Python package torch_npu_go.patches makes them.
+package patches
+
+import (
+	"slices"
+	"strings"
+)
+
+// Action says how an entry changes its target.
+type Action string
+
+// The actions. Source is the entry's field of that name.
+const (
+	// Alias makes the target the very object that Source names.
+	Alias Action = "alias"
+	// Answer runs Source for the entry's Callers, and the original for all others.
+	Answer Action = "answer"
+	// Translate rewrites the entry's Arguments, and no others, before the original runs.
+	Translate Action = "translate"
+	// Wrap replaces the target with what Source makes of it.
+	Wrap Action = "wrap"
+	// Install enters Source(target), a context manager that undoes its own change.
+	Install Action = "install"
+)
+
+// Kind says what an argument holds, and so how Translate rewrites it.
+type Kind string
+
+// The kinds of argument.
+const (
+	DeviceType  Kind = "device_type"
+	Backend     Kind = "backend"
+	MapLocation Kind = "map_location"
+	Activities  Kind = "activities"
+)
+
+// Presence says what it means when an entry's target or source is missing.
+type Presence string
+
+// The presences. The zero value makes a missing name an error.
+const (
+	// Optional names come and go between releases, and are reported as absent.
+	Optional Presence = "optional"
+	// Created targets are added to the builds that lack them.
+	Created Presence = "created"
+)
+
+// Runtime names an implementation of torch_npu. The zero value stands for both.
+type Runtime string
+
+// The runtimes.
+const (
+	Builtin Runtime = "builtin"
+	Vendor  Runtime = "vendor"
+)
+
+// Entry is one change to one Python object. Target and Source have the form
+// "module:attribute.path"; a Source that starts with a dot is in
+// torch_npu_go.patches. An entry waits until its target's module is imported.
+type Entry struct {
+	Name      string          `json:"name"` // unique in its group; by default the dotted Target
+	Group     string          `json:"group"`
+	Area      string          `json:"area"`
+	Target    string          `json:"target"`
+	Action    Action          `json:"action"`
+	Source    string          `json:"source"`
+	Arguments map[string]Kind `json:"arguments"`
+	// Callers are the modules that Answer answers. None means the user's code:
+	// every module outside NPUAware.
+	Callers  []string `json:"callers"`
+	Versions Versions `json:"versions"`
+	Runtime  Runtime  `json:"runtime"`
+	Presence Presence `json:"presence"`
+	Reason   string   `json:"reason"`
+}
+
+type area struct {
+	group, title string
+	entries      []Entry
+}
+
+// Table returns every entry, in the order in which they are applied.
+func Table() []Entry {
+	var table []Entry
+	for _, a := range []area{
+		{"cuda", "Device strings", deviceStrings()},
+		{"cuda", "Environment", environmentVariables()},
+		{"cuda", "Is this CUDA?", questions()},
+		{"cuda", "torch.cuda", cudaNamespace()},
+		{"cuda", "Tensors and checkpoints", tensors()},
+		{"cuda", "Mixed precision", mixedPrecision()},
+		{"cuda", "Distributed", distributed()},
+		{"cuda", "Profiling", profiling()},
+		{"cuda", "Compilers", compilers()},
+		{"fsdp", "FSDP", fsdp()},
+		{"deepspeed", "DeepSpeed", deepSpeed()},
+	} {
+		for _, entry := range a.entries {
+			entry.Group, entry.Area = a.group, a.title
+			if entry.Name == "" {
+				entry.Name = dotted(entry.Target)
+			}
+			if entry.Versions.Package == "" {
+				entry.Versions.Package = "torch"
+			}
+			table = append(table, entry)
+		}
+	}
+	return table
+}
+
+func dotted(reference string) string { return strings.Replace(reference, ":", ".", 1) }
+
+// each returns a copy of the pattern for every name in a space-separated list,
+// with the name in place of the "*" in its target and source.
+func each(names string, pattern Entry) []Entry {
+	var entries []Entry
+	for name := range strings.FieldsSeq(names) {
+		entry := pattern
+		entry.Target = strings.Replace(pattern.Target, "*", name, 1)
+		entry.Source = strings.Replace(pattern.Source, "*", name, 1)
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+// alsoIn repeats entries for a second module that holds the same names.
+func alsoIn(module string, entries []Entry) []Entry {
+	copies := slices.Clone(entries)
+	for i := range copies {
+		_, path, _ := strings.Cut(copies[i].Target, ":")
+		copies[i].Target = module + ":" + path
+	}
+	return slices.Concat(entries, copies)
+}

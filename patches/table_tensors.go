@@ -1,0 +1,92 @@
+package patches
+
+import "slices"
+
+func tensors() []Entry {
+	const (
+		dtypes = "Bool Byte Char Short Int Long Half Float Double BFloat16"
+		legacy = "Legacy types make NPU data, each of its own dtype."
+	)
+	return slices.Concat(
+		[]Entry{
+			{
+				Target: "torch:Tensor.cuda", Action: Wrap, Source: "._tensors:cuda",
+				Reason: "It moves to the NPU. Modules and packed sequences move through it.",
+			},
+			{
+				Target: "torch.nn:Module.cuda", Action: Wrap, Source: "._tensors:module_cuda", Runtime: Vendor,
+				Reason: "The vendor's `Module.npu` also casts weights to the card's formats.",
+			},
+			{
+				Target: "torch:Tensor.to", Action: Wrap, Source: "._tensors:to", Versions: before("2.3"),
+				Reason: "These releases take a bare index to mean CUDA.",
+			},
+			{Target: "torch:Tensor.type", Action: Wrap, Source: "._tensors:type_", Reason: legacy},
+			{Target: "torch:set_default_tensor_type", Action: Install, Source: "._tensors:default_to_npu_types", Reason: legacy},
+		},
+		each(dtypes, Entry{Target: "torch.cuda:*Tensor", Action: Alias, Source: "torch.npu:*Tensor", Presence: Optional, Reason: legacy}),
+		each(dtypes, Entry{Target: "torch.cuda:*Storage", Action: Alias, Source: "torch.npu:*Storage", Presence: Optional, Reason: legacy}),
+		[]Entry{
+			{
+				Name: "checkpoints saved on CUDA", Target: "torch.serialization:_package_registry",
+				Action: Install, Source: "._checkpoints:restore_cuda_on_npu",
+				Reason: "Data tagged `cuda:1` loads on `npu:1`.",
+			},
+			{
+				Target: "torch.serialization:_get_restore_location", Action: Translate,
+				Arguments: map[string]Kind{"map_location": MapLocation},
+				Reason:    "A key in `map_location` matches a tag in either spelling; a miss would load on the wrong card.",
+			},
+		},
+	)
+}
+
+func mixedPrecision() []Entry {
+	const (
+		disabled = "Given `cuda`, it would find no GPU and switch itself off."
+		implicit = "With no device named, it means CUDA."
+		older    = "These releases have only CUDA's class."
+	)
+	deviceType := map[string]Kind{"device_type": DeviceType}
+	device := map[string]Kind{"device": DeviceType}
+	return slices.Concat(
+		[]Entry{
+			{
+				Target: "torch.amp.autocast_mode:autocast.__init__", Action: Translate, Arguments: deviceType,
+				Versions: since("2.1"), Reason: disabled,
+			},
+			{
+				Target: "torch.amp.grad_scaler:GradScaler.__init__", Action: Translate, Arguments: device,
+				Versions: since("2.3"), Reason: disabled,
+			},
+			{
+				Target: "torch.distributed.fsdp.sharded_grad_scaler:ShardedGradScaler.__init__", Action: Translate,
+				Arguments: device, Versions: since("2.3"), Runtime: Builtin, Reason: disabled,
+			},
+			{
+				Target: "torch.amp.autocast_mode:_cast", Action: Translate, Arguments: deviceType, Versions: since("2.4"),
+				Reason: "`custom_fwd` casts only the inputs on the device that it was given.",
+			},
+			{
+				Target: "torch.cuda.amp.common:amp_definitely_not_available", Action: Alias,
+				Source: "torch_npu.npu.amp.common:amp_definitely_not_available", Versions: since("2.1"),
+				Reason: "Mixed precision is available when an NPU is.",
+			},
+			{
+				Target: "torch.cuda.amp:autocast", Action: Alias, Source: "torch_npu.npu.amp:autocast",
+				Versions: before("2.1"), Runtime: Vendor, Reason: older,
+			},
+			{
+				Target: "torch.cuda.amp:GradScaler", Action: Alias, Source: "torch_npu.npu.amp:GradScaler",
+				Versions: before("2.3"), Runtime: Vendor, Reason: older,
+			},
+		},
+		each("custom_fwd custom_bwd", Entry{
+			Target: "torch.cuda.amp:*", Action: Alias, Source: "torch_npu.npu.amp:*",
+			Versions: before("2.4"), Runtime: Vendor, Reason: implicit,
+		}),
+		each("is_autocast_enabled set_autocast_enabled get_autocast_gpu_dtype set_autocast_gpu_dtype", Entry{
+			Target: "torch:*", Action: Wrap, Source: "._autocast:*", Versions: since("2.4"), Reason: implicit,
+		}),
+	)
+}

@@ -1,0 +1,13 @@
+// Redirects calls between loaded libraries. This is plain C that never enters
+// Go or Python, so it works in any thread and in a forked child.
+#pragma once
+
+#include <stdint.h>
+
+// Points every loaded library's imports of a function at the replacement.
+// Returns how many import slots there are, or -1 with errno set.
+int npu_rebind(const char* symbol, void* replacement);
+
+// Makes c10::Device's string constructor give device type `to` wherever it
+// would give `from`. Equal types turn that off. Returns NULL or why it failed.
+const char* npu_map_device_type(int8_t from, int8_t to);

@@ -1,0 +1,9 @@
+"""The changes that torch_npu_go makes to PyTorch and to other libraries, in named groups.
+
+- `"cuda"` makes code written for CUDA and NCCL run on NPUs and HCCL.
+- `"fsdp"` and `"deepspeed"` mend the releases of those that cannot train on NPUs.
+"""
+
+from ._engine import PatchError, Status, apply, revert, status
+
+__all__ = ["PatchError", "Status", "apply", "revert", "status"]

@@ -1,0 +1,68 @@
+"""Carries out one entry of the table. Each action is a context manager, and leaving undoes it."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torch.jit import _builtins as script_builtins
+
+from . import _arguments, _callers, _slots
+from ._table import Entry
+
+
+@contextlib.contextmanager
+def perform(entry: Entry) -> Iterator[None]:
+    slot = _slots.slot(entry.target)
+    original = slot.get()
+    if original is _slots.NOTHING and entry.presence != "created":
+        raise _slots.missing(entry.target)
+    source = _slots.load(entry.source) if entry.source else None
+    if entry.action == "install":
+        with source(slot):
+            yield
+    elif entry.action == "alias":
+        with slot.holding(source):
+            yield
+    else:
+        replacement = _replacement(entry, source, original)
+        with slot.holding(replacement), _scripted_as(original, replacement):
+            yield
+
+
+def _replacement(entry: Entry, source: Any, original: Any) -> Any:
+    if isinstance(original, staticmethod):
+        return staticmethod(_replacement(entry, source, original.__func__))
+    if entry.action == "answer":
+        callers = _callers.among(entry.callers) if entry.callers else _callers.users()
+        if not callable(original):
+            return _callers.answering_attribute(callers, source, original, entry.target)
+        made = _callers.answering_function(callers, source, original, entry.target)
+    elif entry.action == "translate":
+        made = _arguments.translating(original, entry.arguments or {})
+    else:
+        made = source(original)
+    return _disguised(made, original) if inspect.isfunction(made) else made
+
+
+def _disguised(function: Callable[..., Any], original: Any) -> Callable[..., Any]:
+    """Give function the original's name, docs and signature, so that it also pickles as that."""
+    functools.update_wrapper(function, original, updated=())
+    if owner := getattr(original, "__objclass__", None):
+        # A method written in C has no module, and its class is not the one that was patched.
+        function.__module__, function.__qualname__ = "torch", f"Tensor.{original.__name__}"
+        function.__objclass__ = owner  # type: ignore[attr-defined]
+    return function
+
+
+@contextlib.contextmanager
+def _scripted_as(original: Any, replacement: Any) -> Iterator[None]:
+    """TorchScript knows its builtins by identity, and would try to compile a wrapper."""
+    table = script_builtins._get_builtin_table()
+    if id(original) in table:
+        table[id(replacement)] = table[id(original)]
+    try:
+        yield
+    finally:
+        table.pop(id(replacement), None)

@@ -1,0 +1,43 @@
+"""DeepSpeed on NPUs."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+
+from ._slots import Slot
+
+_CANN_VARIABLE = "ASCEND_HOME_PATH"
+
+
+def device(_: object) -> Callable[..., torch.device]:
+    return lambda self, device_index=None: torch.device("npu", device_index)
+
+
+@contextlib.contextmanager
+def stand_in_for_cann(_: Slot) -> Iterator[None]:
+    if _CANN_VARIABLE in os.environ:
+        yield
+        return
+    # DeepSpeed searches the folder for a CANN version. Finding none, it builds without CANN.
+    os.environ[_CANN_VARIABLE] = str(Path(__file__).parent)
+    try:
+        yield
+    finally:
+        os.environ.pop(_CANN_VARIABLE, None)
+
+
+@contextlib.contextmanager
+def warn_if_chosen_already(accelerator: Slot) -> Iterator[None]:
+    chosen = accelerator.get()
+    if chosen is not None and chosen.device_name() != "npu" and "DS_ACCELERATOR" not in os.environ:
+        warnings.warn(
+            f"DeepSpeed was imported first, and has chosen {chosen.device_name()} for good. "
+            "Import torch_npu_go before deepspeed, or set TORCH_NPU_GO=1.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    yield

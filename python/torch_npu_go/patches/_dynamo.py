@@ -1,0 +1,75 @@
+"""Gives traced code the answers of `_callers`, deciding by the module that is being traced.
+
+These run in the middle of dynamo's own import, so they import none of it.
+"""
+
+import contextlib
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from . import _callers, _device_type, _namespace, _tensors
+from ._slots import NOTHING, MissingName, Slot
+
+_CONSTANTS = "torch._dynamo.variables.constant"
+# What a variable's attribute look-up has been called, newest first.
+_LOOK_UPS = "tp_getattro_impl", "getattro_impl", "var_getattr"
+
+
+def _constant(value: object) -> Any:
+    return sys.modules[_CONSTANTS].ConstantVariable.create(value)
+
+
+def is_cuda(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    users = _callers.users()
+
+    def trace(tensor: Any, tracer: Any) -> Any:
+        if tensor.device is not None and users[tracer.f_globals.get("__name__")]:
+            return _constant(_tensors.is_cuda(tensor))
+        return original(tensor, tracer)
+
+    return trace
+
+
+@contextlib.contextmanager
+def trace_device_type(variable: Slot) -> Iterator[None]:
+    users = _callers.users()
+    candidates = (Slot(variable.get(), name) for name in _LOOK_UPS)
+    look_up = next((slot for slot in candidates if slot.get() is not NOTHING), None)
+    if look_up is None:
+        raise MissingName(f"ConstantVariable has none of {', '.join(_LOOK_UPS)}")
+    original = look_up.get()
+
+    def trace(constant: Any, tracer: Any, name: str) -> Any:
+        value = constant.value
+        if name == "type" and isinstance(value, torch.device):
+            is_user = users[tracer.f_globals.get("__name__")]
+            return _constant(_device_type.of(value) if is_user else value.type)
+        return original(constant, tracer, name)
+
+    # The types stay constants after a revert, since the user may still hold their values.
+    variable.owner.common_constant_types |= {_device_type.DeviceType, _namespace.DeviceProperties}
+    with look_up.holding(trace):
+        yield
+
+
+@contextlib.contextmanager
+def leave_answers_uncompiled(skip_code: Slot) -> Iterator[None]:
+    def skip(code: types.CodeType) -> None:
+        skip_code.get()(code)
+        for inner in code.co_consts:
+            if isinstance(inner, types.CodeType):
+                skip(inner)
+
+    for function in (
+        _callers.answering_function,
+        _callers.answering_attribute,
+        _callers._asking_module,
+        _device_type.of,
+        _tensors.is_cuda,
+    ):
+        skip(function.__code__)
+    yield

@@ -1,0 +1,65 @@
+"""The profilers, and NVTX."""
+
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from . import _arguments
+from ._slots import load
+
+
+def autograd_profile(original: Callable[..., None]) -> Callable[..., None]:
+    def initialize(self: object, *args: Any, **kwargs: Any) -> None:
+        device = "cuda" if kwargs.pop("use_cuda", False) else kwargs.pop("use_device", None)
+        original(self, *args, **{**kwargs, "use_device": _arguments.device_type(device)})
+
+    return initialize
+
+
+def vendor_profile(_: object) -> type:
+    vendors: Any = load("torch_npu.profiler:profile")
+    activity = load("torch_npu.profiler:ProfilerActivity")
+    own_config = load("torch_npu.profiler:_ExperimentalConfig")
+
+    class profile(vendors):  # type: ignore[misc]
+        """The vendor's profiler, which also takes PyTorch's activities and options."""
+
+        def __init__(self, *, activities: Any = None, **options: Any) -> None:
+            if not isinstance(options.get("experimental_config"), own_config | None):
+                del options["experimental_config"]
+                warnings.warn("The NPU's profiler ignores CUDA's experimental_config.", stacklevel=2)
+            if activities is not None:
+                activities = [activity.CPU if a.name == "CPU" else activity.NPU for a in activities]
+            super().__init__(activities=activities, **options)
+
+    return profile
+
+
+class _Nvtx(threading.local):
+    """What `torch.cuda.nvtx` calls in C. Each thread has its own stack of ranges."""
+
+    def __init__(self) -> None:
+        self._open: list[int] = []
+
+    def markA(self, message: str) -> None:
+        load("torch.npu:mstx.mark")(message)
+
+    def rangeStartA(self, message: str) -> int:
+        return int(load("torch.npu:mstx.range_start")(message))
+
+    def rangeEnd(self, handle: int) -> None:
+        load("torch.npu:mstx.range_end")(handle)
+
+    def rangePushA(self, message: str) -> int:
+        self._open.append(self.rangeStartA(message))
+        return len(self._open) - 1
+
+    def rangePop(self) -> int:
+        if not self._open:
+            return -1  # as NVTX reports a pop too many
+        self.rangeEnd(self._open.pop())
+        return len(self._open)
+
+
+nvtx = _Nvtx()

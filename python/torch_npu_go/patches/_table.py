@@ -1,0 +1,75 @@
+"""The Go core's table, as Python sees it. The fields are described in patches/patches.go."""
+
+import dataclasses
+import functools
+import importlib.metadata
+import sys
+
+from _torch_npu_go import core
+
+
+@dataclasses.dataclass(frozen=True)
+class Versions:
+    package: str
+    since: str
+    before: str
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Entry:
+    name: str
+    group: str
+    area: str
+    target: str
+    action: str
+    source: str
+    arguments: dict[str, str] | None
+    callers: list[str] | None
+    versions: Versions
+    runtime: str
+    presence: str
+    reason: str
+
+    @property
+    def module(self) -> str:
+        return self.target.partition(":")[0]
+
+
+@functools.cache
+def entries() -> tuple[Entry, ...]:
+    rows = core.call("patch_table")
+    return tuple(Entry(**{**row, "versions": Versions(**row["versions"])}) for row in rows)
+
+
+def runtime() -> str | None:
+    """Which torch_npu is loaded, if any."""
+    torch_npu = sys.modules.get("torch_npu")
+    if torch_npu is None:
+        return None
+    return "builtin" if "torch_npu_go._builtin" in sys.modules else "vendor"
+
+
+def why_unneeded(entry: Entry) -> str | None:
+    """Why the entry is not for this installation, or None if it is or may turn out to be."""
+    if entry.runtime not in ("", runtime()):
+        return f"for the {entry.runtime} runtime"
+    if not (entry.versions.since or entry.versions.before):
+        return None
+    version = _installed_version(entry.versions.package)
+    if version is None or _contains(entry.versions, version):
+        return None
+    return f"not for {entry.versions.package} {version}"
+
+
+def _installed_version(package: str) -> str | None:
+    # The loaded copy decides. A package that is still being imported has no version yet.
+    version = getattr(sys.modules.get(package), "__version__", None)
+    try:
+        return str(version or importlib.metadata.version(package))
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+@functools.cache
+def _contains(versions: Versions, version: str) -> bool:
+    return bool(core.call("version_in_range", version=version, **dataclasses.asdict(versions)))

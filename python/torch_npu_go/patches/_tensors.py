@@ -1,0 +1,102 @@
+"""Tensor methods and legacy tensor types that name CUDA."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from ._slots import Slot
+
+_CUDA_TYPES, _NPU_TYPES = "torch.cuda.", "torch.npu."
+
+
+def is_cuda(data: Any) -> bool:
+    return data.device.type in ("npu", "cuda")
+
+
+def data_is_cuda(sequence: torch.nn.utils.rnn.PackedSequence) -> bool:
+    return is_cuda(sequence.data)
+
+
+def as_npu(device: Any) -> Any:
+    """An index as that NPU, and anything else as it is."""
+    is_index = isinstance(device, int) and not isinstance(device, bool)
+    return torch.device("npu", device) if is_index else device
+
+
+def move_to_npu(
+    self: torch.Tensor,
+    device: Any = None,
+    non_blocking: bool = False,
+    *,
+    memory_format: torch.memory_format = torch.preserve_format,
+) -> torch.Tensor:
+    device = torch.device("npu" if device is None else as_npu(device))
+    if device.type not in ("npu", "cuda"):
+        raise RuntimeError("Invalid device, must be cuda device")
+    if device.type == "cuda":
+        device = torch.device("npu", device.index)
+    return self.to(device, non_blocking=non_blocking, memory_format=memory_format)
+
+
+def cuda(_: object) -> Callable[..., torch.Tensor]:
+    return lambda self, *args, **kwargs: move_to_npu(self, *args, **kwargs)
+
+
+def module_cuda(_: object) -> Callable[..., torch.nn.Module]:
+    return lambda self, device=None: self.npu(device)
+
+
+def to(original: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    def move(self: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        if args:
+            args = (as_npu(args[0]), *args[1:])
+        elif "device" in kwargs:
+            kwargs["device"] = as_npu(kwargs["device"])
+        return original(self, *args, **kwargs)
+
+    return move
+
+
+def type_(original: Callable[..., Any]) -> Callable[..., Any]:
+    def convert(self: torch.Tensor, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+        legacy = _npu_type(dtype)
+        if legacy is None:
+            return original(self, dtype, *args, **kwargs)
+        device = self.device if self.device.type == "npu" else "npu"
+        return self.to(device, legacy.dtype, *args, **kwargs)
+
+    return convert
+
+
+@contextlib.contextmanager
+def default_to_npu_types(setter: Slot) -> Iterator[None]:
+    original = setter.get()
+    chose_npu = False
+
+    def set_default_tensor_type(t: Any, /) -> None:
+        nonlocal chose_npu
+        legacy = _npu_type(t)
+        if legacy is None:
+            original(t)
+        else:
+            torch.set_default_dtype(legacy.dtype)
+        if chose_npu or legacy is not None:
+            torch.set_default_device(None if legacy is None else "npu")
+        chose_npu = legacy is not None
+
+    with setter.holding(set_default_tensor_type):
+        yield
+
+
+def _npu_type(kind: Any) -> Any:
+    """The `torch.npu` tensor type that a legacy type or its name stands for, if any."""
+    if isinstance(kind, type):
+        kind = f"{kind.__module__}.{kind.__name__}".replace("torch_npu.npu.", _NPU_TYPES)
+    if not (isinstance(kind, str) and kind.endswith("Tensor")):
+        return None
+    package, _, name = kind.rpartition(".")
+    if f"{package}." not in (_CUDA_TYPES, _NPU_TYPES):
+        return None
+    return getattr(torch.npu, name, None)  # type: ignore[attr-defined]
