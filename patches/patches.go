@@ -43,7 +43,7 @@ type Presence string
 const (
 	// Optional names come and go between releases, and are reported as absent.
 	Optional Presence = "optional"
-	// Created targets are added to the builds that lack them.
+	// Created is like Optional, but adds the target to the builds that lack it.
 	Created Presence = "created"
 )
 

@@ -6,6 +6,8 @@ Importing this package activates it.
 from . import _activate
 from ._warning import AscendWarning
 
-__all__ = ["AscendWarning"]
+__all__ = ["AscendWarning", "patches"]
 
 _activate.activate()
+
+from . import patches  # noqa: E402 - it imports torch, and activation must be first to do so

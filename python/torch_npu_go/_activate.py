@@ -14,6 +14,7 @@ def activate() -> None:
     if requested == "vendor" or (not requested and importlib.util.find_spec("torch_npu")):
         _load_vendor_runtime()
     elif requested or not _has_usable_gpu():
+        _import_torch_without_vendor()
         from . import _builtin
 
         _builtin.install()
@@ -23,6 +24,10 @@ def activate() -> None:
             "a CUDA GPU is usable, so the built-in NPU stays off; "
             "set TORCH_NPU_GO_RUNTIME=builtin to use it instead"
         )
+        return
+    from .patches import _defaults
+
+    _defaults.apply(map_cuda=not _has_usable_gpu() if settings["cuda"] is None else settings["cuda"])
 
 
 def _load_vendor_runtime() -> None:
@@ -33,6 +38,21 @@ def _load_vendor_runtime() -> None:
             f"The vendor's torch_npu failed to load: {error}\n"
             "Mend its installation, or set TORCH_NPU_GO_RUNTIME=builtin to compute on the CPU."
         ) from error
+
+
+def _import_torch_without_vendor() -> None:
+    """Left to itself, `import torch` loads an installed torch_npu, which takes the device."""
+    switch = "TORCH_DEVICE_BACKEND_AUTOLOAD"
+    if importlib.util.find_spec("torch_npu") is None:
+        return
+    earlier, os.environ[switch] = os.environ.get(switch), "0"
+    try:
+        importlib.import_module("torch")
+    finally:
+        if earlier is None:
+            del os.environ[switch]
+        else:
+            os.environ[switch] = earlier
 
 
 def _has_usable_gpu() -> bool:

@@ -7,7 +7,7 @@ from . import _engine, _imports, _table
 _VENDOR_MAPPING = "torch_npu.contrib.transfer_to_npu"
 
 
-def apply_defaults(map_cuda: bool) -> None:
+def apply(map_cuda: bool) -> None:
     _engine.apply("fsdp")
     _engine.apply("deepspeed")
     if _table.runtime() == "vendor":

@@ -147,7 +147,7 @@ def _apply_one(entry: Entry) -> bool:
     try:
         undo.enter_context(_actions.perform(entry))
     except MissingName as error:
-        if entry.presence != "optional":
+        if not entry.presence:
             raise
         _left_out[entry] = "absent", str(error)
         return False

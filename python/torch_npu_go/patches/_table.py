@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import importlib.metadata
 import sys
+from pathlib import Path
 
 from _torch_npu_go import core
 
@@ -46,12 +47,13 @@ def runtime() -> str | None:
     torch_npu = sys.modules.get("torch_npu")
     if torch_npu is None:
         return None
-    return "builtin" if "torch_npu_go._builtin" in sys.modules else "vendor"
+    is_ours = Path(torch_npu.__file__ or "").is_relative_to(Path(__file__).parents[1])
+    return "builtin" if is_ours else "vendor"
 
 
 def why_unneeded(entry: Entry) -> str | None:
     """Why the entry is not for this installation, or None if it is or may turn out to be."""
-    if entry.runtime not in ("", runtime()):
+    if entry.runtime and entry.runtime != runtime():
         return f"for the {entry.runtime} runtime"
     if not (entry.versions.since or entry.versions.before):
         return None

@@ -1,0 +1,197 @@
+"""The table against the installed torch, and the engine's promises."""
+
+import dataclasses
+import importlib
+import inspect
+import os
+import pickle
+import sys
+import warnings
+
+import pytest
+import torch
+
+from support.processes import run_fresh, run_python
+from torch_npu_go import patches
+from torch_npu_go.patches import _engine, _slots, _table
+
+GROUPS = "cuda", "fsdp", "deepspeed"
+
+
+def states(group):
+    return {row["name"]: row["state"] for row in patches.status() if row["group"] == group}
+
+
+def targets():
+    """What each needed entry's target is now. Every module of torch that has one is loaded."""
+    needed = [e for e in _table.entries() if e.group != "deepspeed" and not _table.why_unneeded(e)]
+    for entry in needed:
+        importlib.import_module(entry.module)
+    return {entry: _slots.slot(entry.target).get() for entry in needed}
+
+
+def walk_the_table():
+    warnings.filterwarnings("error", message="torch_npu_go could not patch")
+    for group in GROUPS:
+        patches.revert(group)
+    originals, environment = targets(), dict(os.environ)
+    for entry, original in originals.items():
+        assert entry.presence or original is not _slots.NOTHING, entry.name
+
+    for order in (GROUPS, GROUPS[::-1]):
+        for group in GROUPS:
+            patches.apply(group)
+        patched = targets()
+        state = {(row["group"], row["name"]): row["state"] for row in patches.status()}
+        for entry, original in originals.items():
+            if state[entry.group, entry.name] == "absent":
+                assert entry.presence, entry.name
+                continue
+            assert state[entry.group, entry.name] == "applied", entry.name
+            if entry.action == "alias":
+                assert patched[entry] is _slots.load(entry.source), entry.name
+            elif entry.action != "install":
+                assert patched[entry] is not original, entry.name
+
+        for group in GROUPS:
+            patches.apply(group)
+        assert [e.name for e, now in targets().items() if now is not patched[e]] == []
+
+        for group in (*order, *order):
+            patches.revert(group)
+        assert [e.name for e, now in targets().items() if now is not originals[e]] == []
+        assert dict(os.environ) == environment
+        assert torch.device("cuda:1").type == "cuda"
+        assert {row["state"] for row in patches.status()} == {"off", "unneeded"}
+    return len(originals)
+
+
+@pytest.mark.founding
+def test_every_entry_applies_once_and_reverts_to_the_same_object():
+    assert run_fresh(walk_the_table) > 150
+
+
+def cuda_targets_left_out():
+    present = {e.name for e, found in targets().items() if found is not _slots.NOTHING}
+    return [name for name, state in states("cuda").items() if state == "absent" and name in present]
+
+
+def test_the_builtin_runtime_has_a_counterpart_for_each_optional_name():
+    assert run_fresh(cuda_targets_left_out) == []
+
+
+def wrappers_that_show():
+    patched = targets()
+    patches.revert("cuda")
+    originals = targets()
+    patches.apply("cuda")
+    shown = []
+    for entry, now in targets().items():
+        if entry.action not in ("answer", "translate", "wrap") or not inspect.isfunction(now):
+            continue
+        original = originals[entry]
+        assert now is not patched[entry] or entry.group != "cuda"
+        same = (now.__name__, now.__doc__) == (original.__name__, original.__doc__)
+        if inspect.isfunction(original):
+            same = same and inspect.signature(now) == inspect.signature(original)
+        if not same:
+            shown.append(entry.name)
+    for function in (torch.cuda.is_available, torch.Tensor.cuda, torch.is_autocast_enabled):
+        assert pickle.loads(pickle.dumps(function)) is function
+    return shown
+
+
+def test_wrappers_keep_their_names_docs_and_signatures():
+    assert run_fresh(wrappers_that_show) == []
+
+
+def apply_with_two_targets_missing():
+    patches.revert("cuda")
+    originals = targets()
+    with (
+        _slots.slot("torch.cuda:set_device").holding(_slots.NOTHING),
+        _slots.slot("torch.cuda:seed_all").holding(_slots.NOTHING),
+        pytest.raises(patches.PatchError) as raised,
+    ):
+        patches.apply("cuda")
+    assert [e.name for e, now in targets().items() if now is not originals[e]] == []
+    assert torch.device("cuda").type == "cuda"
+    assert set(states("cuda").values()) == {"off", "unneeded"}
+    patches.apply("cuda")
+    assert torch.cuda.is_available()
+    return str(raised.value)
+
+
+def test_a_group_with_missing_targets_names_them_all_and_changes_nothing():
+    message = run_fresh(apply_with_two_targets_missing)
+    assert "there is no torch.cuda.set_device" in message
+    assert "there is no torch.cuda.seed_all" in message
+    assert "TORCH_NPU_GO_CUDA=0" in message
+
+
+def import_libraries_later(folder):
+    (folder / "sound.py").write_text("def first(): ...\n")
+    (folder / "changed.py").write_text("def first(): ...\n")
+    sys.path.insert(0, str(folder))
+    like = next(entry for entry in _table.entries() if entry.name == "torch.cuda.init")
+    table = [
+        dataclasses.replace(like, group="trial", name=target, target=target, source="os:getpid")
+        for target in ("sound:first", "changed:first", "changed:second")
+    ]
+    _engine._table.entries = lambda: table
+
+    patches.apply("trial")
+    assert set(states("trial").values()) == {"pending"}
+    assert "sound" not in sys.modules
+
+    from sound import first
+
+    assert first is os.getpid
+    assert type(sys.modules["sound"].__loader__) is importlib.machinery.SourceFileLoader
+    with pytest.warns(RuntimeWarning, match="there is no changed.second"):
+        import changed
+    assert changed.first is not os.getpid
+    seen = states("trial")
+
+    patches.revert("trial")
+    assert sys.modules["sound"].first is not os.getpid
+    del sys.modules["sound"]
+    assert importlib.import_module("sound").first is not os.getpid
+    return seen
+
+
+@pytest.mark.founding
+def test_a_library_is_patched_when_it_is_imported_and_a_miss_is_reported(tmp_path):
+    assert run_fresh(import_libraries_later, tmp_path) == {
+        "sound:first": "applied",
+        "changed:first": "failed",
+        "changed:second": "failed",
+    }
+
+
+@pytest.mark.parametrize("function", [patches.apply, patches.revert])
+def test_an_unknown_group_is_refused_with_the_choices(function):
+    with pytest.raises(ValueError, match=r"no patch group 'nccl'.*'cuda', 'fsdp', 'deepspeed'"):
+        function("nccl")
+
+
+def test_the_import_is_light_and_transfer_to_npu_overrides_the_setting():
+    run_python(
+        """
+        import sys
+        import torch
+        import torch_npu_go
+
+        assert not torch.cuda.is_available() and torch.device("cuda").type == "cuda"
+        torch_npu_go.patches.apply("cuda")
+        torch_npu_go.patches.status()
+        heavy = {"torch._dynamo", "torch.distributed.fsdp", "deepspeed", "transformers"}
+        assert not heavy & sys.modules.keys()
+        assert not torch.npu.is_initialized()
+        torch_npu_go.patches.revert("cuda")
+
+        from torch_npu.contrib import transfer_to_npu
+        assert torch.ones(1).cuda().is_npu
+        """,
+        env={"TORCH_NPU_GO_CUDA": "0"},
+    )
