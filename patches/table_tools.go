@@ -79,6 +79,11 @@ func compilers() []Entry {
 				Source: "._dynamo:trace_device_type", Versions: since("2.5"), Reason: sameAnswers,
 			},
 			{
+				Target: "torch._dynamo.variables.torch:constant_fold_functions", Action: Install,
+				Source: "._dynamo:fold_replacements", Versions: since("2.5"),
+				Reason: "A patched query is folded like its original, and breaks no graph.",
+			},
+			{
 				Target: "torch._dynamo.eval_frame:skip_code", Action: Install, Source: "._dynamo:leave_answers_uncompiled",
 				Versions: since("2.5"), Reason: "An answer depends on its caller's frame, which compiling it would hide.",
 			},

@@ -10,14 +10,22 @@ from types import ModuleType
 from typing import Any
 
 _callbacks: dict[str, list[Callable[[ModuleType], None]]] = {}
+_preparations: dict[str, list[Callable[[], None]]] = {}
 
 
-def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
-    """Call back once with the module: now if it is loaded, else as soon as its body has run."""
+def when_imported(
+    name: str, callback: Callable[[ModuleType], None], before: Callable[[], None] | None = None
+) -> None:
+    """Call back once with the module: now if it is loaded, else as soon as its body has run.
+
+    In the second case, `before` runs just ahead of the body.
+    """
     if name in sys.modules:
         callback(sys.modules[name])
         return
     _callbacks.setdefault(name, []).append(callback)
+    if before is not None:
+        _preparations.setdefault(name, []).append(before)
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
 
@@ -52,6 +60,8 @@ class _Loader(importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None
         module.__loader__ = module.__spec__.loader = self._inner
+        for prepare in _preparations.pop(module.__name__, ()):
+            prepare()
         self._inner.exec_module(module)
         for callback in _callbacks.pop(module.__name__, ()):
             callback(sys.modules.get(module.__name__, module))

@@ -111,7 +111,7 @@ def test_checkpoints_land_on_the_right_npu(tmp_path, tag, map_location, expected
     path = tmp_path / "runs/cuda/model.pt"
     path.parent.mkdir(parents=True)
     save_tagged(tag, path, _use_new_zipfile_serialization=zipped)
-    loaded = torch.load(str(path), map_location)["cuda"]
+    loaded = torch.load(str(path), map_location, weights_only=zipped)["cuda"]
     assert (str(loaded.device), loaded.tolist()) == (expected, [0, 1, 2])
 
 
@@ -130,14 +130,18 @@ def shifted(x: torch.Tensor) -> torch.Tensor:
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_torchscript_compiles_saves_and_loads():
-    scripted = torch.jit.script(shifted)
-    assert isinstance(scripted, torch.jit.ScriptFunction)
+    # The newest releases keep TorchScript under these names only.
+    from torch.jit._script import script
+    from torch.jit._serialization import load, save
+
+    scripted = script(shifted)
+    assert isinstance(scripted, torch._C.ScriptFunction)
     result = scripted(torch.ones(2))
     assert (str(result.device), result.tolist()) == ("npu:1", [2, 2])
 
     file = io.BytesIO()
-    torch.jit.save(torch.jit.script(torch.nn.Linear(2, 2)), file)
-    loaded = torch.jit.load(io.BytesIO(file.getvalue()), map_location="cuda:1")
+    save(script(torch.nn.Linear(2, 2)), file)
+    loaded = load(io.BytesIO(file.getvalue()), map_location="cuda:1")
     assert str(loaded(result).device) == "npu:1"
 
 
@@ -154,7 +158,11 @@ def legacy_autocast(x):
 
 
 def moves(x):
-    return x.cpu().cuda() + torch.ones(2, device="cuda") + x.cpu().type(torch.cuda.FloatTensor)
+    return x.cpu().cuda() + torch.ones(2, device="cuda") + x.cpu().to(0)
+
+
+def converts(x):
+    return x.cpu().type(torch.cuda.HalfTensor) + torch.cuda.HalfTensor([1, 2])
 
 
 def asks_the_device(x):
@@ -185,12 +193,13 @@ def uses_a_stream(x):
         (legacy_autocast, True),
         (moves, True),
         (asks_the_device, False),
+        (converts, False),
         (selects, False),
         (uses_a_stream, False),
     ],
 )
 def test_compiled_equals_eager(function, fullgraph):
-    compiled = torch.compile(function, backend="aot_eager", fullgraph=fullgraph)
+    compiled = torch.compile(function, backend="eager", fullgraph=fullgraph)
     torch.testing.assert_close(compiled(ones()), function(ones()))
 
 

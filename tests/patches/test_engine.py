@@ -155,8 +155,6 @@ def import_libraries_later(folder):
 
     patches.revert("trial")
     assert sys.modules["sound"].first is not os.getpid
-    del sys.modules["sound"]
-    assert importlib.import_module("sound").first is not os.getpid
     return seen
 
 

@@ -11,6 +11,9 @@ from torch.jit import _builtins as script_builtins
 from . import _arguments, _callers, _slots
 from ._table import Entry
 
+# The original and the replacement of each attribute that is replaced now.
+swaps: dict[Entry, tuple[Any, Any]] = {}
+
 
 @contextlib.contextmanager
 def perform(entry: Entry) -> Iterator[None]:
@@ -22,13 +25,14 @@ def perform(entry: Entry) -> Iterator[None]:
     if entry.action == "install":
         with source(slot):
             yield
-    elif entry.action == "alias":
-        with slot.holding(source):
+        return
+    replacement = source if entry.action == "alias" else _replacement(entry, source, original)
+    with slot.holding(replacement), _scripted_as(original, replacement):
+        swaps[entry] = original, replacement
+        try:
             yield
-    else:
-        replacement = _replacement(entry, source, original)
-        with slot.holding(replacement), _scripted_as(original, replacement):
-            yield
+        finally:
+            del swaps[entry]
 
 
 def _replacement(entry: Entry, source: Any, original: Any) -> Any:
@@ -60,9 +64,11 @@ def _disguised(function: Callable[..., Any], original: Any) -> Callable[..., Any
 def _scripted_as(original: Any, replacement: Any) -> Iterator[None]:
     """TorchScript knows its builtins by identity, and would try to compile a wrapper."""
     table = script_builtins._get_builtin_table()
-    if id(original) in table:
-        table[id(replacement)] = table[id(original)]
+    if id(original) not in table or id(replacement) in table:
+        yield
+        return
+    table[id(replacement)] = table[id(original)]
     try:
         yield
     finally:
-        table.pop(id(replacement), None)
+        del table[id(replacement)]

@@ -1,10 +1,8 @@
 """Applies the groups that importing torch_npu_go promises."""
 
-import sys
+from _torch_npu_go.import_hooks import when_imported
 
-from . import _engine, _imports, _table
-
-_VENDOR_MAPPING = "torch_npu.contrib.transfer_to_npu"
+from . import _engine, _table
 
 
 def apply(map_cuda: bool) -> None:
@@ -12,10 +10,10 @@ def apply(map_cuda: bool) -> None:
     _engine.apply("deepspeed")
     if _table.runtime() == "vendor":
         # The vendor's mapping cannot be undone, so ours always goes on top of it.
-        _imports.watch(
-            _VENDOR_MAPPING,
-            before=lambda _: _engine.revert("cuda"),
-            after=lambda _: _engine.apply("cuda"),
+        when_imported(
+            "torch_npu.contrib.transfer_to_npu",
+            lambda _: _engine.apply("cuda"),
+            before=lambda: _engine.revert("cuda"),
         )
-    if map_cuda or _VENDOR_MAPPING in sys.modules:
+    if map_cuda:
         _engine.apply("cuda")

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from . import _callers, _device_type, _namespace, _tensors
+from . import _actions, _callers, _device_type, _namespace, _tensors
 from ._slots import NOTHING, MissingName, Slot
 
 _CONSTANTS = "torch._dynamo.variables.constant"
@@ -54,6 +54,17 @@ def trace_device_type(variable: Slot) -> Iterator[None]:
     variable.owner.common_constant_types |= {_device_type.DeviceType, _namespace.DeviceProperties}
     with look_up.holding(trace):
         yield
+
+
+@contextlib.contextmanager
+def fold_replacements(folded: Slot) -> Iterator[None]:
+    """Dynamo lists, by identity, the functions that it folds, and which of a pair it met depends
+    on when it was imported. Both stay listed after a revert, which is harmless."""
+    for table in (folded.get(), folded.owner.constant_fold_functions_need_guards):
+        for pair in _actions.swaps.values():
+            if all(map(callable, pair)) and any(function in table for function in pair):
+                table.update(dict.fromkeys(pair))
+    yield
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Applies and reverts the table's groups, and keeps what is needed to undo them."""
 
 import contextlib
+import functools
 import os
 import sys
 import threading
@@ -8,7 +9,9 @@ import warnings
 from collections.abc import Iterable
 from typing import Literal, TypedDict
 
-from . import _actions, _imports, _table
+from _torch_npu_go.import_hooks import when_imported
+
+from . import _actions, _table
 from ._slots import MissingName
 from ._table import Entry
 
@@ -60,11 +63,8 @@ def apply(group: str) -> None:
             remedy = " Set TORCH_NPU_GO_CUDA=0 to go on without them." if group == "cuda" else ""
             raise PatchError(f"{_describe(failures)}\nNo {group!r} patch was applied.{remedy}")
         _groups_on.add(group)
-        for module in {entry.module for entry in entries}:
-            _imports.watch(module, after=_apply_to_new_module)
-        # Applying may itself have imported a target.
-        for module in {entry.module for entry in entries} & sys.modules.keys():
-            _apply_to_new_module(module)
+        for module in dict.fromkeys(entry.module for entry in entries if entry not in _journal):
+            when_imported(module, functools.partial(_apply_to_new_module, module))
 
 
 def revert(group: str) -> None:
@@ -165,7 +165,7 @@ def _forget(entries: list[Entry]) -> None:
         _left_out.pop(entry, None)
 
 
-def _apply_to_new_module(module: str) -> None:
+def _apply_to_new_module(module: str, _: object) -> None:
     with _lock:
         _apply_or_warn(
             [

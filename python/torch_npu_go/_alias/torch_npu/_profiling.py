@@ -26,7 +26,7 @@ def install() -> None:
     def construct_with_host(self: profile, *args: Any, **options: Any) -> None:
         # Kernels run on the host's threads, so they are seen only where those are watched.
         if options.get("use_device") == "npu":
-            options["use_cpu"] = True
+            options.update(use_cpu=True, use_kineto=True)
         construct(self, *args, **options)
 
     @functools.wraps(parse)
