@@ -27,7 +27,9 @@ def activate() -> None:
         return
     from .patches import _defaults
 
-    _defaults.apply(map_cuda=not _has_usable_gpu() if settings["cuda"] is None else settings["cuda"])
+    _defaults.apply(
+        map_cuda=not _has_usable_gpu() if settings["cuda"] is None else settings["cuda"]
+    )
 
 
 def _load_vendor_runtime() -> None:

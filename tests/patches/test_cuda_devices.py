@@ -155,7 +155,9 @@ def keywords_that_aliases_lose():
 
 
 def test_each_alias_takes_cudas_arguments():
-    assert run_fresh(keywords_that_aliases_lose).keys() <= {"make_graphed_callables"}  # the vendor has fewer
+    assert run_fresh(keywords_that_aliases_lose).keys() <= {
+        "make_graphed_callables"
+    }  # the vendor has fewer
 
 
 def test_capability_and_properties_agree():
@@ -294,4 +296,9 @@ def hide_devices_after_the_import():
 
 
 def test_cuda_visible_devices_is_followed_unless_ascends_own_is_set():
-    assert run_fresh(hide_devices_after_the_import) == [("2,5", 2), ("1,2,3", 3), (None, 8), ("7", 1)]
+    assert run_fresh(hide_devices_after_the_import) == [
+        ("2,5", 2),
+        ("1,2,3", 3),
+        (None, 8),
+        ("7", 1),
+    ]

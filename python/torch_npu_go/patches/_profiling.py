@@ -28,7 +28,9 @@ def vendor_profile(_: object) -> type:
         def __init__(self, *, activities: Any = None, **options: Any) -> None:
             if not isinstance(options.get("experimental_config"), own_config | None):
                 del options["experimental_config"]
-                warnings.warn("The NPU's profiler ignores CUDA's experimental_config.", stacklevel=2)
+                warnings.warn(
+                    "The NPU's profiler ignores CUDA's experimental_config.", stacklevel=2
+                )
             if activities is not None:
                 activities = [activity.CPU if a.name == "CPU" else activity.NPU for a in activities]
             super().__init__(activities=activities, **options)
