@@ -61,7 +61,7 @@ void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, c10::Dispatch
   {
     const SteerCpuAllocations steer(device.index());
     const auto narrow = plan.widens && cpu_key == c10::DispatchKey::CPU
-                            ? narrow_type(torch::jit::last(stack, count))
+                            ? narrow_type(plan, torch::jit::last(stack, count))
                             : std::nullopt;
     if (narrow) {
       call_widened(op, plan, *narrow, stack);

@@ -4,6 +4,7 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include "device/allocators.h"
+#include "device/autograd_threads.h"
 #include "device/runtime.h"
 
 namespace npu {
@@ -54,6 +55,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   c10::Stream exchangeStream(c10::Stream stream) const override {
     const c10::Stream previous = getStream(stream.device());
     set_stream(to_abi(stream));
+    note_backward_on(previous.device_index());  // the engine sets each node's stream
     return previous;
   }
   void synchronizeStream(const c10::Stream& stream) const override {

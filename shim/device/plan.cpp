@@ -13,9 +13,20 @@ namespace {
 // Matrix units accumulate in float32, and most CPUs are tens of times slower
 // at these in 16 bits than in 32.
 constexpr std::string_view kWidenedOps[] = {
-    "aten::mm",      "aten::addmm",        "aten::addmm_",      "aten::_addmm_activation",
-    "aten::bmm",     "aten::baddbmm",      "aten::baddbmm_",    "aten::addbmm",
-    "aten::addbmm_", "aten::_convolution", "aten::convolution", "aten::convolution_backward",
+    "aten::mm",
+    "aten::addmm",
+    "aten::addmm_",
+    "aten::_addmm_activation",
+    "aten::bmm",
+    "aten::baddbmm",
+    "aten::baddbmm_",
+    "aten::addbmm",
+    "aten::addbmm_",
+    "aten::_convolution",
+    "aten::convolution",
+    "aten::convolution_backward",
+    "aten::_scaled_dot_product_flash_attention_for_cpu",
+    "aten::_scaled_dot_product_flash_attention_for_cpu_backward",
 };
 
 // native_dropout is here so that it draws from the npu's generator.

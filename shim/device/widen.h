@@ -7,7 +7,7 @@ namespace npu {
 
 // The arguments' one floating type, if it has 16 bits. With mixed types there
 // is none, and the kernel is left to refuse them.
-std::optional<at::ScalarType> narrow_type(c10::ArrayRef<c10::IValue> arguments);
+std::optional<at::ScalarType> narrow_type(const Plan& plan, c10::ArrayRef<c10::IValue> arguments);
 
 // Takes CPU arguments from the stack and leaves CPU results. The float32
 // copies are host memory, because a card would not need them.

@@ -11,7 +11,7 @@ import torch
 
 import torch_npu_go  # noqa: F401
 from _torch_npu_go import core
-from support.processes import run_fresh
+from support.processes import run_fresh, run_python
 
 SA_ONSTACK = 0x08000000
 
@@ -94,3 +94,26 @@ def test_foreign_signal_handlers_are_moved_off_goroutine_stacks():
 def test_arguments_that_go_cannot_read_are_an_error():
     with pytest.raises(ValueError, match="bad argument to device_properties"):
         core.call("device_properties", device="first")
+
+
+def test_exit_straight_after_backward_is_clean():
+    # The autograd thread is made to run last, so that it tidies up while Python shuts down.
+    result = run_python("""
+        import os, sys, time
+        import torch, torch_npu_go
+
+        class SlowShutdown:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.3)
+
+        slow = SlowShutdown()
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        x = torch.ones(4, device="npu:1", requires_grad=True)
+        x.sum().backward()
+        for thread in map(int, os.listdir("/proc/self/task")):
+            if thread != os.getpid():
+                os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+        sys.setswitchinterval(100)
+        x.sum().backward()
+    """)
+    assert "terminate" not in result.stderr

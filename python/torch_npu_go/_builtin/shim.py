@@ -1,5 +1,6 @@
 """The functions of shim/device/exports.cpp. A device of -1 is the current one."""
 
+import atexit
 import ctypes
 import functools
 from typing import Any
@@ -50,6 +51,8 @@ def load() -> None:
     call("install", ctypes.c_void_p(_native.gate_address()))
     for op, policy in core.call("autocast_policies").items():
         call("set_autocast_policy", op.encode(), policy)
+    # Unlike PyDLL, CDLL lets go of the GIL.
+    atexit.register(ctypes.CDLL(_library()._name).npu_shim_await_autograd_threads)
 
 
 def start() -> None:
