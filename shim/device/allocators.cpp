@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/compat.h"
+#include "device/observers.h"
 #include "device/runtime.h"
 
 #if NPU_HAS_DEVICE_ALLOCATOR
@@ -21,6 +22,7 @@ namespace {
 void release_to_go(void* memory) {
   if (memory != nullptr) {
     release_quietly([&](const npu_device_api& go) { return go.release(memory); });
+    note_release(memory);
   }
 }
 
@@ -176,6 +178,7 @@ c10::DataPtr allocate_on(c10::DeviceIndex device, size_t bytes) {
   void* memory = nullptr;
   if (bytes != 0) {
     check(api().allocate(current_stream(device), bytes, &memory));
+    note_allocation(memory, bytes, device);
   }
   return {memory, memory, &release_to_go, c10::Device(kDeviceType, device)};
 }

@@ -18,6 +18,11 @@ class KernelMark {
   at::RecordFunction range_{at::RecordScope::FUNCTION};
 };
 
+// Each tells a profiler that watches memory. A block that was made before it
+// began to watch is not reported when it goes.
+void note_allocation(void* memory, size_t bytes, c10::DeviceIndex device);
+void note_release(void* memory);
+
 // Each warns or throws, as the debug mode says, if on a card the host would wait.
 void note_host_wait();
 void note_host_wait(const c10::OperatorHandle& op);

@@ -1,5 +1,6 @@
 """What importing `torch_npu` adds to torch, once the device is registered."""
 
+import functools
 import importlib
 from types import ModuleType
 from typing import Any
@@ -13,6 +14,8 @@ from .npu._format import Format
 from .utils.collect_env import get_cann_version
 from .utils.storage import _rebuild_npu_tensor
 
+_DLPACK_EXTENSION = 12
+
 
 def install() -> None:
     torch.version.cann = get_cann_version()  # type: ignore[attr-defined]
@@ -24,9 +27,23 @@ def install() -> None:
     torch.serialization.add_safe_globals([_rebuild_npu_tensor, Format])
     lazy_parameter: Any = torch.nn.parameter.UninitializedTensorMixin
     lazy_parameter._allowed_methods.append(torch.Tensor.npu)  # type: ignore[attr-defined]
+    _name_npu_to_dlpack()
     when_imported("torch.utils.checkpoint", _checkpoint_on_npu)
     when_imported("torch.distributed.fsdp.sharded_grad_scaler", _scale_on_npu)
     when_imported("torch._dynamo", _register_with_dynamo)
+
+
+def _name_npu_to_dlpack() -> None:
+    """torch exports the outside device's tensors, but knows it only by its name before renaming."""
+    original = torch.Tensor.__dlpack_device__
+
+    @functools.wraps(original)
+    def dlpack_device(self: torch.Tensor) -> Any:
+        return (
+            (_DLPACK_EXTENSION, self.device.index) if self.device.type == "npu" else original(self)
+        )
+
+    torch.Tensor.__dlpack_device__ = dlpack_device  # type: ignore[method-assign]
 
 
 def _checkpoint_on_npu(checkpoint: ModuleType) -> None:

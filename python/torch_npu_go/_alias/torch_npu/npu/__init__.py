@@ -5,7 +5,7 @@
 from typing import Any
 
 from .._lazy import exported_names, submodule
-from . import _runtime, amp, npu_config, random, utils
+from . import _runtime, aclnn, amp, npu_config, random, utils
 from ._activity import _sleep, get_sync_debug_mode, set_sync_debug_mode, utilization
 from ._backends import *
 from ._devices import (

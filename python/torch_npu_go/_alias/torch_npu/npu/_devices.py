@@ -100,18 +100,16 @@ def chip(device: Any = None) -> dict[str, Any]:
     return dict(core.call("device_properties", device=index))
 
 
-@compile_time_constant
 def get_device_properties(device_name: Any = None) -> _NPUDeviceProperties:
     """A device's name, memory and cores."""
-    facts = chip(device_name)
-    return _NPUDeviceProperties(
-        name=facts["name"],
-        total_memory=facts["total_memory"],
-        cube_core_num=facts["cube_core_num"],
-        vector_core_num=facts["vector_core_num"],
-        L2_cache_size=facts["l2_cache_size"],
-        uuid=facts["uuid"],
-    )
+    return _NPUDeviceProperties(*_property_values(device_name))
+
+
+@compile_time_constant
+def _property_values(device: Any) -> tuple[Any, ...]:
+    # Plain values, because dynamo cannot look inside any other constant.
+    facts = chip(device)
+    return tuple(facts[field.name.lower()] for field in dataclasses.fields(_NPUDeviceProperties))
 
 
 @compile_time_constant

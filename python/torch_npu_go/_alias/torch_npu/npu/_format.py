@@ -117,7 +117,8 @@ _OPS: dict[str, Any] = {
 
 _library = torch.library.Library("npu", "FRAGMENT")
 for _schema, _kernel in _OPS.items():
-    _library.impl(_library.define(_schema), _kernel, "CompositeImplicitAutograd")
+    _library.define(_schema)
+    _library.impl(_schema.partition("(")[0], _kernel, "CompositeImplicitAutograd")
 
 empty_with_format = torch.ops.npu.empty_with_format
 get_storage_size = torch.ops.npu.get_storage_size

@@ -16,6 +16,10 @@ _BY_REASON = {
         "torch.npu.super_kernel_scope_begin",
         "torch.npu.super_kernel_scope_end",
     ),
+    "a profile sees the thread that started it, so start it on the thread of interest": (
+        "profile.enable_profiler_in_child_thread",
+        "profile.disable_profiler_in_child_thread",
+    ),
     "it finds or recovers from faults in a card's hardware": (
         "torch.npu.stress_detect",
         "torch.npu.stop_device",

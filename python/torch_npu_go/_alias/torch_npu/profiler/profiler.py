@@ -8,11 +8,12 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from torch.profiler import ProfilerAction, ProfilerActivity
 from torch.profiler.profiler import profile as _TorchProfile
 
+from ..npu._unsupported import refuse
 from . import _trace
 from .experimental_config import _ExperimentalConfig
 
@@ -51,6 +52,8 @@ class profile(_TorchProfile):
                 "that experimental_config asks for need a card.",
                 stacklevel=2,
             )
+        # Kept here, because torch would write quotes and backslashes into the trace unescaped.
+        self.metadata: dict[str, Any] = {}
         only_cpu = set(activities or ()) == {ProfilerActivity.CPU} and not use_cuda
         super().__init__(
             activities={ProfilerActivity.CPU} if only_cpu else supported_activities(),
@@ -64,11 +67,29 @@ class profile(_TorchProfile):
             custom_trace_id_callback=custom_trace_id_callback,
         )
 
+    @classmethod
+    def enable_profiler_in_child_thread(
+        cls,
+        record_shapes: bool = False,
+        profile_memory: bool = False,
+        with_stack: bool = False,
+        with_flops: bool = False,
+        with_modules: bool = False,
+    ) -> NoReturn:
+        refuse("profile.enable_profiler_in_child_thread")
+
+    @classmethod
+    def disable_profiler_in_child_thread(cls) -> NoReturn:
+        refuse("profile.disable_profiler_in_child_thread")
+
+    def add_metadata(self, key: str, value: str) -> None:
+        self.metadata[key] = value
+
+    def add_metadata_json(self, key: str, value: str) -> None:
+        self.metadata[key] = json.loads(value)
+
     def export_chrome_trace(self, output_path: str) -> None:  # type: ignore[override]
-        with tempfile.TemporaryDirectory() as folder:
-            recording = Path(folder, "trace.json")
-            _TorchProfile.export_chrome_trace(self, str(recording))
-            _trace.write_timeline(_read(recording), Path(output_path))
+        _trace.write_timeline(_recording_of(self), Path(output_path))
 
     def export_stacks(self, output_path: str, metric: str = "self_cpu_time_total") -> None:
         # torch knows every device's time by CUDA's name.
@@ -90,7 +111,7 @@ def tensorboard_trace_handler(
         folder = root / f"{worker_name or socket.gethostname()}_{os.getpid()}_{now}_ascend_pt"
         recording = folder / _RECORDING
         recording.parent.mkdir(parents=True)
-        _TorchProfile.export_chrome_trace(profiler, str(recording))
+        recording.write_text(json.dumps(_recording_of(profiler)))
         if analyse_flag:
             analyse(str(folder))
 
@@ -106,11 +127,15 @@ def analyse(
     if not recordings:
         raise FileNotFoundError(f"{root} holds nothing from the built-in NPU's trace handler")
     for recording in recordings:
-        trace, results = _read(recording), recording.parent.parent / _RESULTS
+        trace, results = json.loads(recording.read_text()), recording.parent.parent / _RESULTS
         results.mkdir(exist_ok=True)
         _trace.write_timeline(trace, results / "trace_view.json")
         _trace.write_tables(trace, results)
 
 
-def _read(recording: Path) -> dict[str, Any]:
-    return dict(json.loads(recording.read_text(errors="replace"), strict=False))
+def _recording_of(profiler: _TorchProfile) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "trace.json")
+        _TorchProfile.export_chrome_trace(profiler, str(path))
+        trace = json.loads(path.read_text(errors="replace"), strict=False)
+    return {**getattr(profiler, "metadata", {}), **trace}

@@ -1,5 +1,6 @@
 """Helpers that the vendor's package keeps under `torch_npu.utils`."""
 
+import importlib
 from typing import Any
 
 from .._lazy import submodule
@@ -14,10 +15,11 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name == "get_cann_version":
-        # Not at the top, because torch_npu.npu imports this package.
-        from ..npu.utils import get_cann_version
+# Loaded on first use: one imports this package, and the other is slow to import.
+_LATE = {"get_cann_version": "..npu.utils", "FlopsCounter": ".flops_count"}
 
-        return get_cann_version
+
+def __getattr__(name: str) -> Any:
+    if name in _LATE:
+        return getattr(importlib.import_module(_LATE[name], __name__), name)
     return submodule(__name__, name)

@@ -41,6 +41,9 @@ def register() -> None:
     for name in ("current_device", "current_stream", "set_stream", "stream"):
         rules: Any = trace_rules.manual_torch_name_rule_map
         rules[f"torch_npu.npu.{name}"] = torch_variables.TorchInGraphFunctionVariable
+    # These lead only to foreign code, and dynamo warns of each step that it takes into them.
+    for module in ("_torch_npu_go.core", "torch_npu_go._builtin.shim"):
+        trace_rules.add(module)
     trace_rules.get_torch_obj_rule_map.cache_clear()
     torch_variables.TorchInGraphFunctionVariable._get_handlers.cache_clear()
     # The current device is a constant only until it is changed, so it needs a guard.
