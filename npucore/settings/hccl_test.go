@@ -1,0 +1,33 @@
+package settings
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestHCCLDefaultsAreTheVendors(t *testing.T) {
+	hccl, err := ParseHCCL(nil)
+	require.NoError(t, err)
+	assert.Equal(t, HCCL{ConnectTimeout: 120 * time.Second, ExecTimeout: 1836 * time.Second}, hccl)
+}
+
+func TestHCCLTimeoutsAsPeopleTypeThem(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"5": 5 * time.Second, " 7200 ": 2 * time.Hour, "0.5": 500 * time.Millisecond, "30 S": 30 * time.Second, "10m": 10 * time.Minute,
+	} {
+		hccl, err := ParseHCCL(map[string]string{"HCCL_CONNECT_TIMEOUT": text, "HCCL_EXEC_TIMEOUT": "0"})
+		require.NoError(t, err, text)
+		assert.Equal(t, HCCL{ConnectTimeout: want}, hccl)
+	}
+}
+
+func TestBadHCCLTimeoutsAreNamed(t *testing.T) {
+	for _, text := range []string{"0", "-1", "soon", "nan", "99999999999999999999"} {
+		_, err := ParseHCCL(map[string]string{"HCCL_CONNECT_TIMEOUT": text, "HCCL_EXEC_TIMEOUT": "-5"})
+		assert.ErrorContains(t, err, "HCCL_CONNECT_TIMEOUT", text)
+		assert.ErrorContains(t, err, "HCCL_EXEC_TIMEOUT")
+	}
+}
