@@ -94,6 +94,7 @@ func Table() []Entry {
 		{"cuda", "Distributed", distributed()},
 		{"cuda", "Profiling", profiling()},
 		{"cuda", "Compilers", compilers()},
+		{"device", "The built-in device", builtinDevice()},
 		{"fsdp", "FSDP", fsdp()},
 		{"deepspeed", "DeepSpeed", deepSpeed()},
 	} {

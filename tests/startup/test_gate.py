@@ -96,24 +96,26 @@ def test_arguments_that_go_cannot_read_are_an_error():
         core.call("device_properties", device="first")
 
 
-def test_exit_straight_after_backward_is_clean():
-    # The autograd thread is made to run last, so that it tidies up while Python shuts down.
+def test_exit_waits_for_the_autograd_thread_to_tidy_up():
+    # Whichever thread lets go of a backward pass last frees the objects that it captured.
     result = run_python("""
-        import os, sys, time
+        import os, threading, time
         import torch, torch_npu_go
 
-        class SlowShutdown:
-            def __del__(self, sleep=time.sleep):
-                sleep(0.3)
+        main, tidying = threading.get_ident(), threading.Event()
 
-        slow = SlowShutdown()
+        class Captured:
+            def __del__(self):
+                if threading.get_ident() != main:
+                    tidying.set()
+                    time.sleep(0.5)
+                    os.write(1, b"tidied")
+
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
         x = torch.ones(4, device="npu:1", requires_grad=True)
-        x.sum().backward()
-        for thread in map(int, os.listdir("/proc/self/task")):
-            if thread != os.getpid():
-                os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
-        sys.setswitchinterval(100)
-        x.sum().backward()
+        while not tidying.wait(0.01):
+            torch._C._stash_obj_in_tls("captured", Captured())
+            x.sum().backward()
+            torch._C._stash_obj_in_tls("captured", None)
     """)
-    assert "terminate" not in result.stderr
+    assert result.stdout == "tidied"

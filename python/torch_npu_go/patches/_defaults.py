@@ -6,6 +6,7 @@ from . import _engine, _table
 
 
 def apply(map_cuda: bool) -> None:
+    _engine.apply("device")
     _engine.apply("fsdp")
     _engine.apply("deepspeed")
     if _table.runtime() == "vendor":
