@@ -43,6 +43,14 @@ func npuRecordStream(memory unsafe.Pointer, stream C.npu_stream) *C.npu_error {
 	return withDevices(func(npus *device.Runtime) error { return npus.RecordStream(uintptr(memory), streamFromC(stream)) })
 }
 
+//export npuAttribute
+func npuAttribute(memory unsafe.Pointer, stack *C.char) *C.npu_error {
+	return withDevices(func(npus *device.Runtime) error {
+		npus.Attribute(uintptr(memory), C.GoString(stack))
+		return nil
+	})
+}
+
 //export npuEmptyCache
 func npuEmptyCache() *C.npu_error {
 	return withDevices(func(npus *device.Runtime) error {
@@ -53,7 +61,10 @@ func npuEmptyCache() *C.npu_error {
 
 //export npuEmptyPinnedCache
 func npuEmptyPinnedCache() *C.npu_error {
-	return withAllocator(device.Host, (*alloc.Allocator).EmptyCache)
+	return withDevices(func(npus *device.Runtime) error {
+		npus.WithPinned((*alloc.Pinned).EmptyCache)
+		return nil
+	})
 }
 
 //export npuResetPeakStats

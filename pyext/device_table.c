@@ -10,6 +10,7 @@ const npu_device_api npu_go_device_api = {
     .allocate_pinned = npuAllocatePinned,
     .release = npuRelease,
     .record_stream = npuRecordStream,
+    .attribute = npuAttribute,
     .empty_cache = npuEmptyCache,
     .empty_pinned_cache = npuEmptyPinnedCache,
     .memory_stats = npuMemoryStats,

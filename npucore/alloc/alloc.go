@@ -81,7 +81,7 @@ func (a *Allocator) Free(b *Block) {
 	a.history.add(actionFreeRequested, b.address, b.requested, s)
 	a.history.add(actionFreeCompleted, b.address, b.requested, s)
 	a.countUse(b, -1)
-	b.inUse, b.requested = false, 0
+	b.inUse, b.requested, b.origin = false, 0, 0
 	if next := b.after; next != nil && !next.inUse {
 		a.unlist(next)
 		a.absorbNext(b)

@@ -7,6 +7,7 @@ type Block struct {
 	size      int64
 	requested int64
 	inUse     bool
+	origin    int // see Attribute
 	segment   *segment
 
 	before, after *Block // neighbours in the segment; two idle blocks are never neighbours

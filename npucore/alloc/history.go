@@ -22,6 +22,7 @@ type Event struct {
 	Stream  int64     `json:"stream"`
 	Pool    [2]PoolID `json:"pool_id"`
 	Time    int64     `json:"time_us"`
+	Origin  int       `json:"origin"`
 }
 
 // history is a ring of the latest events.
@@ -33,7 +34,7 @@ type history struct {
 
 func (h *history) add(action string, address uintptr, size int64, s *segment) {
 	if h.limit > 0 {
-		h.push(Event{action, address, size, s.stream, [2]PoolID{0, s.pool.id}, time.Now().UnixMicro()})
+		h.push(Event{action, address, size, s.stream, [2]PoolID{0, s.pool.id}, time.Now().UnixMicro(), 0})
 	}
 }
 
@@ -44,6 +45,20 @@ func (h *history) push(event Event) {
 	}
 	h.events[h.oldest] = event
 	h.oldest = (h.oldest + 1) % h.limit
+}
+
+// Attribute labels a block that was just allocated, and its event, with a number
+// that stands for the code that asked for it.
+func (a *Allocator) Attribute(b *Block, origin int) {
+	b.origin = origin
+	h := &a.history
+	for back := 1; back <= len(h.events); back++ {
+		event := &h.events[(h.oldest+len(h.events)-back)%len(h.events)]
+		if event.Action == actionAlloc && event.Address == b.address {
+			event.Origin = origin
+			return
+		}
+	}
 }
 
 // RecordHistory keeps the latest limit events from now on. Zero stops and forgets.

@@ -20,6 +20,7 @@ type BlockState struct {
 	Size      int64   `json:"size"`
 	Requested int64   `json:"requested_size"`
 	State     string  `json:"state"`
+	Origin    int     `json:"origin"`
 }
 
 // Snapshot describes every segment, in order of address.
@@ -32,7 +33,7 @@ func (a *Allocator) Snapshot() []SegmentState {
 			Pool:  [2]PoolID{0, s.pool.id}, Expandable: a.Config.Expandable,
 		}
 		for b := s.first; b != nil; b = b.after {
-			block := BlockState{Address: b.address, Size: b.size, Requested: b.requested, State: "inactive"}
+			block := BlockState{Address: b.address, Size: b.size, Requested: b.requested, State: "inactive", Origin: b.origin}
 			if b.inUse {
 				block.State = "active_allocated"
 				state.Allocated += b.size

@@ -7,46 +7,42 @@ import (
 	"torchnpugo/npucore/order"
 )
 
-// Host stands for pinned memory where a device is asked for.
-const Host = -1
+// onHost is the device of pinned memory.
+const onHost = -1
 
 type allocation struct {
 	block  *alloc.Block
 	device int
 }
 
-func (r *Runtime) allocator(device int) *alloc.Allocator {
-	if device == Host {
-		return r.pinned
-	}
-	return r.allocators[device]
-}
-
 // Allocate returns memory on the stream's device. No bytes give address 0.
 func (r *Runtime) Allocate(stream order.Stream, bytes int64) (uintptr, error) {
-	if err := r.check(stream.Device); err != nil {
+	if err := r.check(stream.Device); err != nil || bytes == 0 {
 		return 0, err
 	}
-	return r.allocate(stream, bytes)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	request := alloc.Request{Bytes: bytes, Stream: stream.ID, Pool: r.routedPoolLocked(stream.Device)}
+	block, err := r.allocators[stream.Device].Allocate(request)
+	if err != nil {
+		return 0, err
+	}
+	r.live[block.Address()] = allocation{block, stream.Device}
+	return block.Address(), nil
 }
 
-// AllocatePinned returns host memory that counts as pinned.
+// AllocatePinned returns host memory that counts as pinned. No bytes give address 0.
 func (r *Runtime) AllocatePinned(bytes int64) (uintptr, error) {
-	return r.allocate(order.Stream{Device: Host}, bytes)
-}
-
-func (r *Runtime) allocate(stream order.Stream, bytes int64) (uintptr, error) {
 	if bytes == 0 {
 		return 0, nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	request := alloc.Request{Bytes: bytes, Stream: stream.ID, Pool: r.routedPoolLocked(stream.Device)}
-	block, err := r.allocator(stream.Device).Allocate(request)
+	block, err := r.pinned.Allocate(bytes)
 	if err != nil {
 		return 0, err
 	}
-	r.live[block.Address()] = allocation{block: block, device: stream.Device}
+	r.live[block.Address()] = allocation{block, onHost}
 	return block.Address(), nil
 }
 
@@ -62,24 +58,23 @@ func (r *Runtime) Release(address uintptr) error {
 		return fmt.Errorf("invalid device pointer: %#x was not allocated, or was already freed", address)
 	}
 	delete(r.live, address)
-	r.allocator(held.device).Free(held.block)
+	if held.device == onHost {
+		r.pinned.Free(held.block)
+		return nil
+	}
+	r.order.Free(address, order.Stream{Device: held.device, ID: held.block.Stream()})
+	r.allocators[held.device].Free(held.block)
 	return nil
 }
 
-// RecordStream notes that memory must not be reused before stream is done with it.
-func (r *Runtime) RecordStream(_ uintptr, stream order.Stream) error {
-	return r.check(stream.Device)
-}
-
-// WithAllocator runs f, alone, on the allocator of a device or of Host. f must
-// not allocate or free.
+// WithAllocator runs f, alone, on a device's allocator. f must not allocate or free.
 func (r *Runtime) WithAllocator(device int, f func(*alloc.Allocator)) error {
-	if err := r.check(device); err != nil && device != Host {
+	if err := r.check(device); err != nil {
 		return err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	f(r.allocator(device))
+	f(r.allocators[device])
 	return nil
 }
 
@@ -92,7 +87,17 @@ func (r *Runtime) EachAllocator(f func(device int, allocator *alloc.Allocator)) 
 	}
 }
 
-// EmptyCache gives every device's idle memory back to the host.
+// WithPinned is WithAllocator for pinned memory.
+func (r *Runtime) WithPinned(f func(*alloc.Pinned)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f(r.pinned)
+}
+
+// EmptyCache waits for every device, as the vendor's does, and gives the host their idle memory.
 func (r *Runtime) EmptyCache() {
-	r.EachAllocator(func(_ int, allocator *alloc.Allocator) { allocator.EmptyCache() })
+	r.EachAllocator(func(device int, allocator *alloc.Allocator) {
+		r.order.SynchronizeDevice(device)
+		allocator.EmptyCache()
+	})
 }

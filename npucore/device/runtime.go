@@ -6,7 +6,6 @@ package device
 import (
 	"crypto/sha256"
 	"fmt"
-	"math"
 	"os"
 	"sync"
 
@@ -26,10 +25,11 @@ type Runtime struct {
 	// lets memory and stream order change together.
 	mu         sync.Mutex
 	allocators []*alloc.Allocator // by device
-	pinned     *alloc.Allocator
+	pinned     *alloc.Pinned
 	live       map[uintptr]allocation
 	routes     map[route][]alloc.PoolID // the innermost pool is last
 	order      *order.Model
+	stacks     callStacks
 }
 
 // Start makes the devices that the settings describe. They hold no memory yet.
@@ -41,14 +41,16 @@ func Start(s settings.Settings) (*Runtime, error) {
 	r := &Runtime{
 		settings: s,
 		owners:   memory.Owners(),
-		pinned:   alloc.New("pinned host memory", math.MaxInt64/2, memory.Source(arena.Pinned), alloc.DefaultConfig()),
+		pinned:   alloc.NewPinned(memory.Source(arena.Pinned)),
 		live:     map[uintptr]allocation{},
 		routes:   map[route][]alloc.PoolID{},
 		order:    order.NewModel(s.StreamsPerDevice),
 	}
+	r.order.RefuseRaces = s.Strict
 	for device := range s.Cards {
 		name := fmt.Sprintf("NPU %d", device)
-		r.allocators = append(r.allocators, alloc.New(name, s.Chip.Memory, memory.Source(arena.Device), s.Allocator))
+		source := synchronizingSource{memory.Source(arena.Device), r.order, device}
+		r.allocators = append(r.allocators, alloc.New(name, s.Chip.Memory, source, s.Allocator))
 	}
 	return r, nil
 }

@@ -23,6 +23,7 @@ func (m *Model) Record(event Event, stream Stream) Event {
 		m.events[event] = r
 	}
 	r.reached, r.at = append(r.reached[:0], m.lane(stream).after...), time.Now()
+	m.signals.Waits.Add(1)
 	return event
 }
 
@@ -30,13 +31,14 @@ func (m *Model) Record(event Event, stream Stream) Event {
 func (m *Model) Wait(event Event, stream Stream) {
 	if r := m.events[event]; r != nil {
 		m.lane(stream).after.join(r.reached)
+		m.relax()
 	}
 }
 
 // SynchronizeEvent notes that the program has waited for an event, or seen it complete.
 func (m *Model) SynchronizeEvent(event Event) {
 	if r := m.events[event]; r != nil {
-		m.host.join(r.reached)
+		m.hostSaw(r.reached)
 	}
 }
 
@@ -47,8 +49,8 @@ func (m *Model) Elapsed(start, end Event) (time.Duration, error) {
 		return 0, errors.New("Both events must be recorded before calculating elapsed time.") //nolint:revive,staticcheck // PyTorch's words
 	}
 	// The vendor's elapsed_time waits for both.
-	m.host.join(from.reached)
-	m.host.join(to.reached)
+	m.hostSaw(from.reached)
+	m.hostSaw(to.reached)
 	return to.at.Sub(from.at), nil
 }
 

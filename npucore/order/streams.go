@@ -1,6 +1,7 @@
 // Package order models streams and events. Kernels have finished when they
 // return, so nothing here waits: it only keeps track of what a card would
-// guarantee about their order, in vector clocks.
+// guarantee about their order, in vector clocks, and finds the ops that depend
+// on more than that.
 package order
 
 import "fmt"
@@ -18,7 +19,13 @@ const (
 	urgentKind   = 4
 )
 
+// A process group's stream has the complement of the group's number as its ID.
+func (s Stream) isCollective() bool { return s.ID < 0 }
+
 func (s Stream) String() string {
+	if s.isCollective() {
+		return fmt.Sprintf("the hccl stream of npu:%d", s.Device)
+	}
 	if s.ID == 0 {
 		return fmt.Sprintf("the default stream of npu:%d", s.Device)
 	}
@@ -58,6 +65,9 @@ type poolKey struct {
 
 // Model holds the streams and events of a process. It is not safe for concurrent use.
 type Model struct {
+	// RefuseRaces says that an op which races will not run, and so leaves no trace.
+	RefuseRaces bool
+
 	poolSize int
 	handed   map[poolKey]int
 	lanes    map[Stream]*lane
@@ -65,11 +75,20 @@ type Model struct {
 
 	events    map[Event]*recording
 	lastEvent Event
+
+	signals        *Signals
+	severalStreams bool
+	buffers        map[uintptr]*buffer
+	spare          []*buffer
+	orphans        []orphan
 }
 
 // NewModel gives each device two pools of poolSize streams, which is at most 32.
 func NewModel(poolSize int) *Model {
-	return &Model{poolSize: poolSize, handed: map[poolKey]int{}, lanes: map[Stream]*lane{}, events: map[Event]*recording{}}
+	return &Model{
+		poolSize: poolSize, handed: map[poolKey]int{}, lanes: map[Stream]*lane{},
+		events: map[Event]*recording{}, signals: new(Signals), buffers: map[uintptr]*buffer{},
+	}
 }
 
 // StreamFromPool hands out a device's streams in turn. Negative priorities have their own pool.
@@ -93,7 +112,7 @@ func (m *Model) lane(stream Stream) *lane {
 }
 
 // SynchronizeStream notes that the program has waited for a stream.
-func (m *Model) SynchronizeStream(stream Stream) { m.host.join(m.lane(stream).after) }
+func (m *Model) SynchronizeStream(stream Stream) { m.hostSaw(m.lane(stream).after) }
 
 // SynchronizeDevice notes that the program has waited for all of a device's streams.
 func (m *Model) SynchronizeDevice(device int) {
@@ -102,4 +121,11 @@ func (m *Model) SynchronizeDevice(device int) {
 			m.host.join(l.after)
 		}
 	}
+	m.hostSaw(nil)
+}
+
+func (m *Model) hostSaw(reached clock) {
+	m.host.join(reached)
+	m.signals.Waits.Add(1)
+	m.relax()
 }

@@ -65,6 +65,8 @@ typedef struct npu_device_api {
   // Takes back what either function above gave.
   npu_error* (*release)(void* memory);
   npu_error* (*record_stream)(void* memory, npu_stream stream);
+  // Notes the call stack that asked for device memory, for snapshots.
+  npu_error* (*attribute)(void* memory, char* stack);
   npu_error* (*empty_cache)(void);
   npu_error* (*empty_pinned_cache)(void);
   npu_error* (*memory_stats)(int32_t device, npu_memory_stats* stats);

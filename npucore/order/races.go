@@ -1,0 +1,185 @@
+package order
+
+import (
+	"slices"
+	"sync/atomic"
+)
+
+// Signals lets the caller skip reporting its ops, without a call or a lock. It
+// is laid out as npu_signals in pyext/abi/device.h.
+type Signals struct {
+	// Watching is 1 when a race is possible: a second stream has been in use,
+	// or a collective has not been waited for.
+	Watching atomic.Uint32
+	// Waits changes whenever unwatched work may have come to be waited for.
+	Waits atomic.Uint32
+}
+
+// Bounds on what is remembered. Forgetting can hide a race, and never invents one.
+const (
+	maxUsesPerBuffer = 16
+	maxOrphans       = 64
+)
+
+// A use is an access that has been queued and may not have finished.
+type use struct {
+	Access
+	op   string
+	lane *lane
+	step uint64
+}
+
+type buffer struct {
+	uses     []use
+	recorded []*lane // the streams given to record_stream
+}
+
+// An orphan is a use of memory that has since been freed, and that the stream
+// which owns the memory may be handed again.
+type orphan struct {
+	use
+	owner *lane
+}
+
+// Signals returns the model's signals, which stay at one address.
+func (m *Model) Signals() *Signals { return m.signals }
+
+// WatchStreams notes that a second stream is in use. Every op must be reported from now on.
+func (m *Model) WatchStreams() {
+	m.severalStreams = true
+	m.signals.Watching.Store(1)
+}
+
+// relax stops the watching once nothing can race. The waits that follow will go
+// unreported, so everything so far has to count as finished.
+func (m *Model) relax() {
+	if m.severalStreams || m.signals.Watching.Load() == 0 {
+		return
+	}
+	for _, l := range m.lanes {
+		if !m.follows(m.lane(Stream{Device: l.Device}), l, l.after[l.index]) {
+			return
+		}
+	}
+	for _, l := range m.lanes {
+		m.host.join(l.after)
+	}
+	m.signals.Watching.Store(0)
+}
+
+// follows reports whether later's next step is certain to start after a step of earlier.
+func (m *Model) follows(later, earlier *lane, step uint64) bool {
+	return step <= later.after.at(earlier.index) || step <= m.host.at(earlier.index)
+}
+
+// Use queues an op on a stream, and returns the first race that it is in, or nil.
+// Every access must lie in a buffer whose end will be reported to Free.
+func (m *Model) Use(op string, stream Stream, accesses []Access) *Race {
+	return m.queue(op, m.lane(stream), accesses)
+}
+
+// Launch queues a collective on its group's own stream, after the work so far on
+// the caller's. The collective is done at the event, which the caller destroys.
+func (m *Model) Launch(op string, group int64, caller Stream, accesses []Access) (Event, *Race) {
+	own := Stream{Device: caller.Device, ID: ^group}
+	m.lane(own).after.join(m.lane(caller).after)
+	race := m.Use(op, own, accesses)
+	m.signals.Watching.Store(1)
+	return m.Record(0, own), race
+}
+
+func (m *Model) queue(op string, l *lane, accesses []Access) *Race {
+	if len(m.orphans) > 0 {
+		m.orphans = slices.DeleteFunc(m.orphans, func(o orphan) bool { return m.follows(o.owner, o.lane, o.step) })
+	}
+	var race *Race
+	for _, access := range accesses {
+		if race = m.find(use{Access: access, op: op, lane: l}); race != nil {
+			break
+		}
+	}
+	if race != nil && m.RefuseRaces {
+		return race
+	}
+	l.after[l.index]++
+	for _, access := range accesses {
+		m.remember(use{access, op, l, l.after[l.index]})
+	}
+	return race
+}
+
+func (m *Model) find(next use) *Race {
+	races := func(earlier *use) bool {
+		return !m.follows(next.lane, earlier.lane, earlier.step) && next.conflictsWith(earlier.Access)
+	}
+	if b := m.buffers[next.Buffer]; b != nil {
+		for i := len(b.uses) - 1; i >= 0; i-- {
+			if races(&b.uses[i]) {
+				return newRace(b.uses[i], next, false)
+			}
+		}
+	}
+	for i := range m.orphans {
+		if races(&m.orphans[i].use) {
+			return newRace(m.orphans[i].use, next, true)
+		}
+	}
+	return nil
+}
+
+func (m *Model) remember(next use) {
+	b := m.buffer(next.Buffer)
+	b.uses = slices.DeleteFunc(b.uses, func(earlier use) bool {
+		return earlier.step <= m.host.at(earlier.lane.index) ||
+			m.follows(next.lane, earlier.lane, earlier.step) && next.supersedes(earlier.Access)
+	})
+	if len(b.uses) == maxUsesPerBuffer {
+		// A write can race with more than a read can, so the oldest read goes first.
+		oldest := max(0, slices.IndexFunc(b.uses, func(u use) bool { return !u.Writes }))
+		b.uses = slices.Delete(b.uses, oldest, oldest+1)
+	}
+	b.uses = append(b.uses, next)
+}
+
+func (m *Model) buffer(address uintptr) *buffer {
+	b := m.buffers[address]
+	if b == nil {
+		if last := len(m.spare) - 1; last >= 0 {
+			b, m.spare = m.spare[last], m.spare[:last]
+		} else {
+			b = new(buffer)
+		}
+		m.buffers[address] = b
+	}
+	return b
+}
+
+// RecordStream notes that a buffer, once freed, is not reused until stream has caught up.
+func (m *Model) RecordStream(address uintptr, stream Stream) {
+	if b, l := m.buffer(address), m.lane(stream); !slices.Contains(b.recorded, l) {
+		b.recorded = append(b.recorded, l)
+	}
+}
+
+// Free notes that a buffer went back to the stream that it was allocated on.
+func (m *Model) Free(address uintptr, allocatedOn Stream) {
+	b := m.buffers[address]
+	if b == nil {
+		return
+	}
+	owner := m.lane(allocatedOn)
+	for _, u := range b.uses {
+		awaits := func(l *lane) bool { return m.follows(l, u.lane, u.step) }
+		// A process group keeps its buffers from reuse by itself.
+		if u.lane.isCollective() || awaits(owner) || slices.ContainsFunc(b.recorded, awaits) {
+			continue
+		}
+		if len(m.orphans) == maxOrphans {
+			m.orphans = slices.Delete(m.orphans, 0, 1)
+		}
+		m.orphans = append(m.orphans, orphan{u, owner})
+	}
+	delete(m.buffers, address)
+	b.uses, b.recorded = b.uses[:0], b.recorded[:0]
+	m.spare = append(m.spare, b)
+}
