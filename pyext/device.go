@@ -84,6 +84,7 @@ func npuDeviceStart(started *C.npu_started) *C.npu_error {
 	return withDevices(func(npus *device.Runtime) error {
 		started.device_count = C.int32_t(npus.Count())
 		started.owners = (*C.uint8_t)(unsafe.SliceData(npus.Owners()))
+		started.signals = signalsToC(npus)
 		return nil
 	})
 }

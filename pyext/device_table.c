@@ -26,4 +26,8 @@ const npu_device_api npu_go_device_api = {
     .synchronize_event = npuSynchronizeEvent,
     .elapsed_ms = npuElapsedMs,
     .destroy_event = npuDestroyEvent,
+
+    .watch_streams = npuWatchStreams,
+    .use = npuUse,
+    .launch = npuLaunch,
 };

@@ -40,7 +40,7 @@ func (r *Runtime) Use(op string, stream order.Stream, accesses []order.Access) *
 }
 
 // Launch is order.Model.Launch. It overwrites accesses.
-func (r *Runtime) Launch(op string, group int64, caller order.Stream, accesses []order.Access) (order.Event, *order.Race) {
+func (r *Runtime) Launch(op string, group int64, caller order.Stream, accesses []order.Access) (order.Launched, *order.Race) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.order.Launch(op, group, caller, r.ownedLocked(accesses))

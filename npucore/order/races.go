@@ -75,20 +75,7 @@ func (m *Model) follows(later, earlier *lane, step uint64) bool {
 // Use queues an op on a stream, and returns the first race that it is in, or nil.
 // Every access must lie in a buffer whose end will be reported to Free.
 func (m *Model) Use(op string, stream Stream, accesses []Access) *Race {
-	return m.queue(op, m.lane(stream), accesses)
-}
-
-// Launch queues a collective on its group's own stream, after the work so far on
-// the caller's. The collective is done at the event, which the caller destroys.
-func (m *Model) Launch(op string, group int64, caller Stream, accesses []Access) (Event, *Race) {
-	own := Stream{Device: caller.Device, ID: ^group}
-	m.lane(own).after.join(m.lane(caller).after)
-	race := m.Use(op, own, accesses)
-	m.signals.Watching.Store(1)
-	return m.Record(0, own), race
-}
-
-func (m *Model) queue(op string, l *lane, accesses []Access) *Race {
+	l := m.lane(stream)
 	if len(m.orphans) > 0 {
 		m.orphans = slices.DeleteFunc(m.orphans, func(o orphan) bool { return m.follows(o.owner, o.lane, o.step) })
 	}

@@ -19,7 +19,7 @@ const (
 	urgentKind   = 4
 )
 
-// A process group's stream has the complement of the group's number as its ID.
+// A process group's stream has a negative ID.
 func (s Stream) isCollective() bool { return s.ID < 0 }
 
 func (s Stream) String() string {

@@ -58,6 +58,7 @@ func ParseMachine(environment map[string]string) (Machine, error) {
 	installed := defaultDevices
 	read(&r, "TORCH_NPU_GO_DEVICES", &installed, between(0, MaxDevices), fmt.Sprintf("a whole number from 0 to %d", MaxDevices))
 	machine.Cards = r.visibleCards(installed)
+	r.pointOutMisspellings()
 	machine.Warnings = r.warnings
 	return machine, r.err
 }

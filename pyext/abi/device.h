@@ -26,12 +26,19 @@ typedef enum npu_owner {
   NPU_OWNER_PINNED,
 } npu_owner;
 
+// Lets shim skip the ordering check without entering Go. Use atomics on both.
+typedef struct npu_signals {
+  uint32_t watching;  // a race is possible, so Go must hear of every op
+  uint32_t waits;     // goes up whenever earlier work may have been waited for
+} npu_signals;
+
 // What start-up fixes for the life of the process.
 typedef struct npu_started {
   int32_t device_count;
   // One npu_owner for each granule of the address space. Go writes it, and it
   // can be read without entering Go, even in a forked child.
   const uint8_t* owners;
+  npu_signals* signals;
 } npu_started;
 
 // Stream 0 is each device's default stream.
@@ -39,6 +46,38 @@ typedef struct npu_stream {
   int32_t device;
   int64_t id;
 } npu_stream;
+
+// Which bytes between the ends of an access are touched.
+typedef enum npu_layout {
+  NPU_LAYOUT_DENSE,    // all
+  NPU_LAYOUT_STRIDED,  // the first, the last and some between
+  NPU_LAYOUT_INDEXED,  // some, which depend on the values of other tensors
+} npu_layout;
+
+// An op's use of one tensor. `buffer` is where its storage starts.
+typedef struct npu_access {
+  uintptr_t buffer, start, end;
+  uint8_t layout, writes;
+} npu_access;
+
+// Left untouched if there is no race. The caller frees both strings.
+typedef struct npu_race {
+  char *kind, *message;
+} npu_race;
+
+typedef struct npu_collective {
+  char* op;
+  int64_t group;  // not negative
+  npu_stream caller;
+  npu_access* accesses;
+  size_t count;
+  uint8_t spares_inputs;  // the part of an output that is also an input is not written
+} npu_collective;
+
+typedef struct npu_launched {
+  npu_stream stream;  // the group's, whose id is negative
+  uint64_t done;      // an event, for the caller to destroy
+} npu_launched;
 
 typedef struct npu_stat {
   int64_t current, peak, allocated, freed;
@@ -83,6 +122,15 @@ typedef struct npu_device_api {
   npu_error* (*synchronize_event)(uint64_t event);
   npu_error* (*elapsed_ms)(uint64_t start, uint64_t end, double* milliseconds);
   npu_error* (*destroy_event)(uint64_t event);
+
+  // Says that a second stream has come into use.
+  npu_error* (*watch_streams)(void);
+  // Queues an op. Go keeps `op`, which must never be freed, and overwrites `accesses`.
+  npu_error* (*use)(char* op, npu_stream stream, npu_access* accesses, size_t count,
+                    npu_race* race);
+  // Likewise for a collective, on its group's own stream and after the work so
+  // far on the caller's.
+  npu_error* (*launch)(npu_collective* call, npu_launched* launched, npu_race* race);
 } npu_device_api;
 
 #ifdef __cplusplus

@@ -12,3 +12,5 @@
 #define NPU_HAS_MEMORY_INFO NPU_TORCH_AT_LEAST(2, 10)
 // at::HostAllocator, through which torch reaches pinned memory.
 #define NPU_HAS_HOST_ALLOCATOR NPU_TORCH_AT_LEAST(2, 8)
+// torch::CapturedTraceback, which gives C++ the Python frames.
+#define NPU_HAS_TRACEBACKS NPU_TORCH_AT_LEAST(2, 1)

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "common/compat.h"
+#include "device/call_stacks.h"
 #include "device/observers.h"
+#include "device/ordering.h"
 #include "device/runtime.h"
 
 #if NPU_HAS_DEVICE_ALLOCATOR
@@ -179,6 +181,8 @@ c10::DataPtr allocate_on(c10::DeviceIndex device, size_t bytes) {
   if (bytes != 0) {
     check(api().allocate(current_stream(device), bytes, &memory));
     note_allocation(memory, bytes, device);
+    order_allocation(memory);
+    attribute_allocation(memory);
   }
   return {memory, memory, &release_to_go, c10::Device(kDeviceType, device)};
 }

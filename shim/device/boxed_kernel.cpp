@@ -46,6 +46,7 @@ void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, c10::Dispatch
   const size_t first = stack.size() - count;
   const c10::Device device = common_device(plan, torch::jit::last(stack, count));
   const auto breach = plan.limits.before(torch::jit::last(stack, count));
+  plan.ordering.before(device.index(), torch::jit::last(stack, count));
   note_host_wait(op);
   const KernelMark mark(plan.schema.name(), device.index());
 
@@ -74,6 +75,7 @@ void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, c10::Dispatch
     replace_tensors(stack[i],
                     [&](at::Tensor result) { return twins.adopt(std::move(result), device); });
   }
+  plan.ordering.after(device.index(), torch::jit::last(stack, stack.size() - first));
   plan.limits.after(breach);
 }
 

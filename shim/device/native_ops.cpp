@@ -10,6 +10,7 @@
 #include "device/allocators.h"
 #include "device/limits.h"
 #include "device/observers.h"
+#include "device/ordering.h"
 #include "device/runtime.h"
 #include "device/twins.h"
 
@@ -54,6 +55,7 @@ at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride,
 at::Tensor& copy_(at::Tensor& self, const at::Tensor& source, bool non_blocking) {
   start();
   judge_copy(self, source);
+  order_copy(self, source, non_blocking);
   if (!non_blocking && is_npu(self) != is_npu(source)) {
     note_host_wait();
   }

@@ -93,7 +93,7 @@ Plan::Role role_of(const c10::FunctionSchema& schema, const c10::Argument& argum
 
 }  // namespace
 
-Plan::Plan(const c10::OperatorHandle& op) : schema(op.schema()), limits(schema) {
+Plan::Plan(const c10::OperatorHandle& op) : schema(op.schema()), limits(schema), ordering(op) {
   for (const c10::Argument& argument : schema.arguments()) {
     roles.push_back(role_of(schema, argument));
   }

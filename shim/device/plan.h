@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "device/limits.h"
+#include "device/ordering.h"
 
 namespace npu {
 
@@ -22,6 +23,7 @@ struct Plan {
 
   const c10::FunctionSchema& schema;
   const OpLimits limits;
+  const OpOrdering ordering;
   std::vector<Role> roles;  // one for each argument
   // Whether 16-bit floats are computed in float32 and rounded once.
   bool widens = false;

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <mutex>
 
+#include "device/ordering.h"
+
 namespace npu {
 namespace {
 
@@ -58,6 +60,8 @@ npu_owner owner_of(const void* address) noexcept {
   return static_cast<npu_owner>(started.owners[bits >> NPU_GRANULE_BITS]);
 }
 
+npu_signals& signals() noexcept { return *started.signals; }
+
 c10::DeviceIndex current_device() noexcept { return this_thread.device; }
 
 void set_device_unchecked(c10::DeviceIndex device) noexcept {
@@ -82,6 +86,10 @@ npu_stream current_stream(c10::DeviceIndex resolved) noexcept {
   return {resolved, this_thread.streams[resolved]};
 }
 
-void set_stream(npu_stream stream) { this_thread.streams[resolve(stream.device)] = stream.id; }
+void set_stream(npu_stream stream) {
+  const c10::DeviceIndex device = resolve(stream.device);
+  order_stream_switch(stream);
+  this_thread.streams[device] = stream.id;
+}
 
 }  // namespace npu

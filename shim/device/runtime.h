@@ -39,6 +39,9 @@ c10::DeviceIndex device_count();
 // Which of Go's pools an address lies in. Safe at any time, in any process.
 npu_owner owner_of(const void* address) noexcept;
 
+// Only after start-up.
+npu_signals& signals() noexcept;
+
 c10::DeviceIndex current_device() noexcept;
 void set_device_unchecked(c10::DeviceIndex device) noexcept;
 

@@ -65,6 +65,7 @@ from .npu_config import (
     set_task_queue_enable,
     use_compatible_impl,
 )
+from .memory import *
 from .random import *
 from .random import _get_generator, _get_rng_state_offset, _set_rng_state_offset
 from .streams import (

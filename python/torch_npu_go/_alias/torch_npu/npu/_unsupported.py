@@ -39,6 +39,10 @@ _BY_REASON = {
         "torch.npu.get_npu_overflow_flag",
         "torch.npu.clear_npu_overflow_flag",
     ),
+    "its kernels run on memory that its own allocator must supply": (
+        "torch.npu.NPUPluggableAllocator",
+        "torch.npu.change_current_allocator",
+    ),
     "its events are private to one process": (
         "torch.npu.Event.ipc_handle",
         "torch.npu.Event.from_ipc_handle",

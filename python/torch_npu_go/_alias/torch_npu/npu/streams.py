@@ -179,6 +179,8 @@ class Event(EventBase):
                 "Both events must be created with argument 'enable_timing=True'."
                 + pta_error(ErrCode.PARAM)
             )
+        self.synchronize()
+        end_event.synchronize()
         return (end_event._recorded_ns - self._recorded_ns) / 1e6
 
     def recorded_time(self) -> int:

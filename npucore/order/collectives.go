@@ -1,0 +1,40 @@
+package order
+
+import "slices"
+
+// groupStreams bounds the size of a clock. Groups past it share streams, which
+// adds order and so can only hide a race.
+const groupStreams = 64
+
+// Launched is a collective that has been queued.
+type Launched struct {
+	Stream Stream // its group's
+	Done   Event  // for the caller to destroy
+}
+
+// Launch queues a collective on its group's own stream, after the work so far on the caller's.
+func (m *Model) Launch(op string, group int64, caller Stream, accesses []Access) (Launched, *Race) {
+	own := Stream{Device: caller.Device, ID: ^(group % groupStreams)}
+	m.lane(own).after.join(m.lane(caller).after)
+	race := m.Use(op, own, accesses)
+	m.signals.Watching.Store(1)
+	return Launched{own, m.Record(0, own)}, race
+}
+
+// SpareInputs suits a collective that only moves data: where its input lies
+// within its output, those bytes are already in place and are not written.
+func SpareInputs(accesses []Access) []Access {
+	for _, input := range accesses {
+		if input.Writes {
+			continue
+		}
+		for i, output := range accesses {
+			if output.Writes && output.covers(input) {
+				accesses[i].End, output.Start = input.Start, input.End
+				accesses = append(accesses, output)
+				break
+			}
+		}
+	}
+	return slices.DeleteFunc(accesses, func(a Access) bool { return a.Start == a.End })
+}

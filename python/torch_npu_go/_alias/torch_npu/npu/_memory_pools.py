@@ -1,0 +1,78 @@
+"""Private pools of device memory."""
+
+import contextlib
+import itertools
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from _torch_npu_go import core
+
+from ._memory_snapshot import memory_snapshot
+from ._memory_stats import started_index
+from ._runtime import is_initialized
+from ._unsupported import refuse
+
+_pool_numbers = itertools.count(1)
+
+
+class NPUPluggableAllocator:
+    """Unsupported: an allocator in a shared library."""
+
+    def __init__(self, path_to_so_file: str, alloc_fn_name: str, free_fn_name: str) -> None:
+        refuse("torch.npu.NPUPluggableAllocator")
+
+
+def change_current_allocator(allocator: NPUPluggableAllocator) -> None:
+    """Unsupported: replaces the caching allocator."""
+    refuse("torch.npu.change_current_allocator")
+
+
+def _close(number: int) -> None:
+    if is_initialized():
+        core.call("memory_close_pool", pool=number)
+
+
+class MemPool:
+    """Segments that serve only allocations under `use_mem_pool`, and are kept while it lives.
+
+    With use_on_oom, other allocations may borrow its idle blocks before they fail.
+    """
+
+    def __init__(
+        self, allocator: object = None, use_on_oom: bool = False, no_split: bool = False
+    ) -> None:
+        if allocator is not None:
+            refuse("torch.npu.NPUPluggableAllocator")
+        self._number = next(_pool_numbers)
+        self._options = {"use_on_oom": bool(use_on_oom), "no_split": bool(no_split)}
+        self._users: list[None] = []  # appending and popping are atomic
+        weakref.finalize(self, _close, self._number).atexit = False
+
+    @property
+    def id(self) -> tuple[int, int]:
+        """What a snapshot gives as the "segment_pool_id" of this pool's segments."""
+        return 0, self._number
+
+    def use_count(self) -> int:
+        """One, and one more for each `use_mem_pool` that is in force."""
+        return 1 + len(self._users)
+
+    def snapshot(self) -> list[dict[str, Any]]:
+        """This pool's part of `memory_snapshot`."""
+        return memory_snapshot(self.id)
+
+
+@contextlib.contextmanager
+def use_mem_pool(pool: MemPool, device: Any = None) -> Iterator[None]:
+    """Send this thread's allocations on a device to pool, within a `with` block."""
+    if not isinstance(pool, MemPool):
+        raise TypeError(f"expected a torch.npu.MemPool, but got {type(pool).__name__}")
+    index = started_index(device)
+    core.call("memory_enter_pool", device=index, pool=pool._number, **pool._options)
+    pool._users.append(None)
+    try:
+        yield
+    finally:
+        pool._users.pop()
+        core.call("memory_leave_pool", device=index)
