@@ -13,8 +13,8 @@ void CollectiveOrder::launch(const char* op, int64_t group, c10::DeviceIndex dev
   if (device < 0) {
     return;
   }
-  npu_collective call{const_cast<char*>(op), group,           current_stream(device),
-                      accesses_.data(),      accesses_.size(), spares_inputs};
+  npu_collective call{const_cast<char*>(op), group,        current_stream(device), accesses_.data(),
+                      accesses_.size(),      spares_inputs};
   npu_race race{};
   check(api().launch(&call, &launched_, &race));
   report_race(race);

@@ -58,6 +58,9 @@ Backend::WorkPtr Backend::launch(const Kind& kind, size_t count,
   for (size_t index = 0; index < count; ++index) {
     describe(requests.emplace_back(*task, kind.op, kind.timeout, kind.peer), index);
   }
+  const bool spares_inputs =
+      kind.op == NPU_HCCL_ALL_GATHER || (kind.op == NPU_HCCL_BROADCAST && kind.peer == rank_);
+  task->order.launch(kind.title, group_->id(), task->device, spares_inputs);
   try {
     for (Request& request : requests) {
       task->tickets.push_back(group_->post(request.call(), task->device));

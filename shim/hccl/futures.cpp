@@ -1,5 +1,6 @@
 // Futures need somebody to complete them: a thread for each group, which lives
 // while it has some to complete. Nobody joins it, since its callbacks take the GIL.
+#include <c10/core/StreamGuard.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/graph_task.h>
 
@@ -30,6 +31,11 @@ void Group::fulfil(Task& task) {
   if (task.error) {
     task.future->setError(task.error);
   } else {
+    // The future passes on the order of the current stream, through its tensors.
+    const c10::OptionalStreamGuard on_own_stream(task.order.stream());
+    if (task.results.empty() || !task.parts.empty()) {
+      note_wait(task, /*by_host=*/true);
+    }
     task.future->markCompleted(c10::IValue(task.results));
   }
 }

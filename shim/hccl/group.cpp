@@ -5,6 +5,7 @@
 #include <map>
 
 #include "common/core.h"
+#include "device/ordering.h"
 #include "hccl/python.h"
 
 namespace npu::hccl {
@@ -159,6 +160,7 @@ void Group::settle(Task& task, std::exception_ptr error) {
     }
     if (!error && !task.stand_ins.empty()) {
       const c10::InferenceMode may_write_any_tensor;
+      const UnorderedCopies part_of_the_call;
       for (const auto& [output, stand_in] : task.stand_ins) {
         output.copy_(stand_in);
       }

@@ -112,6 +112,7 @@ Request& Request::input(const at::Tensor& tensor, Layout layout) {
   admit(tensor, layout);
   ++call_.input_count;
   if (is_plain(tensor) && factor_ == nullptr) {
+    task_.order.reads(tensor);
     add_buffer(tensor);
     return *this;
   }
@@ -132,6 +133,7 @@ Request& Request::output(const at::Tensor& tensor, Layout layout) {
   admit(tensor, layout);
   ++call_.output_count;
   task_.results.push_back(tensor);
+  task_.order.writes(tensor);
   add_buffer(is_plain(tensor)
                  ? tensor
                  : task_.stand_ins.emplace_back(tensor, contiguous_like(tensor)).second);

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "device/collective_order.h"
+
 namespace npu::hccl {
 
 struct Task {
@@ -21,6 +23,7 @@ struct Task {
   std::vector<std::shared_ptr<Task>> parts;  // of a coalescing block
   c10::DeviceIndex device = -1;
   bool is_collective = false;
+  CollectiveOrder order;  // a coalescing block's parts each have their own
 
   std::atomic<size_t> finished_tickets = 0;
   std::atomic<bool> settled = false;  // stored after error
@@ -29,5 +32,16 @@ struct Task {
   std::exception_ptr error;
   c10::intrusive_ptr<c10::ivalue::Future> future;
 };
+
+// Tells the stream model of a wait for the task: by the host, or by the current stream.
+inline void note_wait(const Task& task, bool by_host) {
+  by_host ? task.order.host_waits() : task.order.stream_waits();
+  for (const auto& part : task.parts) {
+    note_wait(*part, by_host);
+  }
+  if (task.is_collective && task.device < 0) {
+    order_barrier();
+  }
+}
 
 }  // namespace npu::hccl

@@ -22,6 +22,7 @@ class Work final : public c10d::Work {
   bool wait(std::chrono::milliseconds timeout) override {
     if (!batched) {
       group_->wait(*task_, timeout);
+      note_wait(*task_, /*by_host=*/timeout.count() > 0);
       if (recordFunctionEndCallback_) {
         finish();
       }
@@ -30,7 +31,13 @@ class Work final : public c10d::Work {
   }
 
   void synchronize() override { wait(kNoTimeout); }
-  bool isCompleted() override { return group_->poll(*task_); }
+  bool isCompleted() override {
+    const bool has_ended = group_->poll(*task_);
+    if (has_ended) {
+      note_wait(*task_, /*by_host=*/true);
+    }
+    return has_ended;
+  }
   bool isSuccess() const override { return !exception(); }
   std::exception_ptr exception() const override { return task_->settled ? task_->error : nullptr; }
   void abort() override { group_->abort("aborted one of its calls"); }
