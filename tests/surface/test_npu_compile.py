@@ -26,6 +26,8 @@ def compiled(function):
 
 @pytest.mark.parametrize("name", QUERIES)
 def test_queries_give_their_eager_answers(name):
+    if name == "current_stream" and torch.__version__ < "2.8":
+        pytest.skip("this dynamo cannot read any stream's device")
     query, x = QUERIES[name], torch.zeros(1, device="npu")
     assert compiled(lambda x: x + int(query()))(x).item() == query()
 
