@@ -9,7 +9,7 @@ import (
 	"torchnpugo/npucore/fault"
 )
 
-// Unchanged, in a request, leaves that kind of core as it is.
+// Unchanged is the count that asks for a kind of core to be left as it is.
 const Unchanged = -1
 
 // Cores counts the two kinds of AI core.

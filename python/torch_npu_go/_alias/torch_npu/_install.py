@@ -25,8 +25,8 @@ def install() -> None:
     if not hasattr(torch.serialization, "add_safe_globals"):
         return
     torch.serialization.add_safe_globals([_rebuild_npu_tensor, Format])
-    lazy_parameter: Any = torch.nn.parameter.UninitializedTensorMixin
-    lazy_parameter._allowed_methods.append(torch.Tensor.npu)  # type: ignore[attr-defined]
+    parameters: Any = torch.nn.parameter
+    parameters.UninitializedTensorMixin._allowed_methods.append(torch.Tensor.npu)  # type: ignore[attr-defined]
     _name_npu_to_dlpack()
     when_imported("torch.utils.checkpoint", _checkpoint_on_npu)
     when_imported("torch.distributed.fsdp.sharded_grad_scaler", _scale_on_npu)

@@ -1,6 +1,7 @@
 """The names of the vendor's extension module that other packages call."""
 
 # ruff: noqa: F401
+# mypy: implicit-reexport
 
 from typing import Any
 

@@ -1,6 +1,7 @@
 """`torch.npu`: the vendor's names, each from the module that does its job."""
 
 # ruff: noqa: F401, F403
+# mypy: implicit-reexport
 
 from typing import Any
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 
@@ -47,12 +48,13 @@ def is_910b1_or_later() -> bool:
 
 
 # torch keeps these switches for all devices under CUDA's name.
-flash_sdp_enabled = torch.backends.cuda.flash_sdp_enabled
-math_sdp_enabled = torch.backends.cuda.math_sdp_enabled
-mem_efficient_sdp_enabled = torch.backends.cuda.mem_efficient_sdp_enabled
-enable_flash_sdp = torch.backends.cuda.enable_flash_sdp
-enable_math_sdp = torch.backends.cuda.enable_math_sdp
-enable_mem_efficient_sdp = torch.backends.cuda.enable_mem_efficient_sdp
+_switches: Any = torch.backends.cuda
+flash_sdp_enabled = _switches.flash_sdp_enabled
+math_sdp_enabled = _switches.math_sdp_enabled
+mem_efficient_sdp_enabled = _switches.mem_efficient_sdp_enabled
+enable_flash_sdp = _switches.enable_flash_sdp
+enable_math_sdp = _switches.enable_math_sdp
+enable_mem_efficient_sdp = _switches.enable_mem_efficient_sdp
 
 
 @contextlib.contextmanager

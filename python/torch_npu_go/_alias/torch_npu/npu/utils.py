@@ -1,6 +1,7 @@
 """The names that the vendor keeps in `torch_npu.npu.utils`."""
 
 # ruff: noqa: F401
+# mypy: implicit-reexport
 
 import warnings
 

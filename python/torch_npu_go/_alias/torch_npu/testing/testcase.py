@@ -159,7 +159,7 @@ class TestCase(_Base):  # type: ignore[misc]
         indices = (torch.rand(sparse_dim, nnz, device=device) * extents).long()
         indices = indices.repeat(1, 2 if is_uncoalesced else 1)
         values = torch.randn(indices.shape[1], *size[sparse_dim:], device=device)
-        tensor = torch.sparse_coo_tensor(indices, values, size)
+        tensor = torch.sparse_coo_tensor(indices, values, tuple(size))
         tensor = tensor if is_uncoalesced else tensor.coalesce()
         return tensor, tensor._indices().clone(), tensor._values().clone()
 
