@@ -14,7 +14,7 @@ export PATH := $(BIN):$(PATH)
 # pyext includes Python.h.
 with_python_h = CGO_CPPFLAGS="-I$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 
-.PHONY: install extension demo test lint test-go test-python test-long test-older bench
+.PHONY: install extension demo test lint test-go test-python test-long test-older test-arm64 bench dist
 
 install: $(UV)
 	$(UV) pip install --quiet --python $(BIN)/python "$(TORCH)" --editable ".[test]" \
@@ -55,6 +55,21 @@ test-long: install
 # The founding scenarios on older torch, in conda-forge's CPU builds. Needs micromamba.
 test-older: $(UV)
 	UV=$(UV) tests/on_older_torch.sh $(TOOLS)
+
+# Needs qemu-user.
+test-arm64:
+	GOARCH=arm64 go test -exec qemu-aarch64 ./npucore/... ./patches/...
+
+# An sdist and a wheel for each architecture. Zig's C compiler links against an old glibc.
+dist: $(UV)
+	$(UV) pip install --quiet --python $(BIN)/python ziglang
+	$(UV) build --quiet --sdist
+	$(call wheel,amd64,x86_64)
+	$(call wheel,arm64,aarch64)
+
+wheel = GOARCH=$(1) CC="$(BIN)/python -m ziglang cc -target $(2)-linux-gnu.2.28" \
+	$(UV) build --quiet --wheel --python $(BIN)/python \
+	--config-setting=--build-option=--plat-name=manylinux_2_28_$(2)
 
 bench: install
 	$(BIN)/python -m bench
