@@ -94,10 +94,10 @@ func (r *Runtime) WithPinned(f func(*alloc.Pinned)) {
 	f(r.pinned)
 }
 
-// EmptyCache waits for every device, as the vendor's does, and gives the host their idle memory.
+// EmptyCache waits for every device's kernels, as the vendor's does, and gives the host their idle memory.
 func (r *Runtime) EmptyCache() {
 	r.EachAllocator(func(device int, allocator *alloc.Allocator) {
-		r.order.SynchronizeDevice(device)
+		r.order.SynchronizeKernels(device)
 		allocator.EmptyCache()
 	})
 }

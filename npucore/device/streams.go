@@ -64,6 +64,6 @@ type synchronizingSource struct {
 }
 
 func (s synchronizingSource) Unmap(address uintptr, size int64) {
-	s.order.SynchronizeDevice(s.device)
+	s.order.SynchronizeKernels(s.device)
 	s.Source.Unmap(address, size)
 }

@@ -146,6 +146,7 @@ func TestOpsAreWatchedOnlyWhileACollectiveIsPending(t *testing.T) {
 	assert.Equal(t, "send on the hccl stream of npu:0 reads a tensor that all_reduce on the hccl stream of npu:0 may still be writing.", race.String())
 
 	m.Wait(launch.Done, main)
+	m.SynchronizeKernels(0)
 	assert.EqualValues(t, 1, m.Signals().Watching.Load())
 	m.SynchronizeDevice(0)
 	assert.Zero(t, m.Signals().Watching.Load())

@@ -115,9 +115,15 @@ func (m *Model) lane(stream Stream) *lane {
 func (m *Model) SynchronizeStream(stream Stream) { m.hostSaw(m.lane(stream).after) }
 
 // SynchronizeDevice notes that the program has waited for all of a device's streams.
-func (m *Model) SynchronizeDevice(device int) {
+func (m *Model) SynchronizeDevice(device int) { m.synchronize(device, true) }
+
+// SynchronizeKernels leaves out the device's collectives, which unlike kernels
+// really are still running unless somebody waited for them.
+func (m *Model) SynchronizeKernels(device int) { m.synchronize(device, false) }
+
+func (m *Model) synchronize(device int, withCollectives bool) {
 	for _, l := range m.lanes {
-		if l.Device == device {
+		if l.Device == device && (withCollectives || !l.isCollective()) {
 			m.host.join(l.after)
 		}
 	}

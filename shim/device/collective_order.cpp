@@ -10,8 +10,12 @@ CollectiveOrder::~CollectiveOrder() {
 
 void CollectiveOrder::launch(const char* op, int64_t group, c10::DeviceIndex device,
                              bool spares_inputs) {
-  if (device < 0) {
-    return;
+  is_barrier_ = device < 0;
+  if (is_barrier_) {
+    if (!is_started()) {
+      return;
+    }
+    device = current_device();
   }
   npu_collective call{const_cast<char*>(op), group,        current_stream(device), accesses_.data(),
                       accesses_.size(),      spares_inputs};
@@ -21,7 +25,9 @@ void CollectiveOrder::launch(const char* op, int64_t group, c10::DeviceIndex dev
 }
 
 void CollectiveOrder::stream_waits() const {
-  if (launched_.done != 0) {
+  if (is_barrier_) {
+    host_waits();
+  } else if (launched_.done != 0) {
     check(api().wait_event(launched_.done, current_stream(launched_.stream.device)));
   }
 }
@@ -33,13 +39,8 @@ void CollectiveOrder::host_waits() const {
 }
 
 std::optional<c10::Stream> CollectiveOrder::stream() const {
-  return launched_.done != 0 ? std::optional(to_c10(launched_.stream)) : std::nullopt;
-}
-
-void order_barrier() {
-  if (is_started() && device_count() > 0) {
-    check(api().synchronize_device(current_device()));
-  }
+  return launched_.done != 0 && !is_barrier_ ? std::optional(to_c10(launched_.stream))
+                                             : std::nullopt;
 }
 
 }  // namespace npu

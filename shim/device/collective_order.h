@@ -11,7 +11,7 @@
 
 namespace npu {
 
-// Until it has been launched with an npu tensor, the waits do nothing.
+// Until it has been launched, the waits do nothing.
 class CollectiveOrder {
  public:
   CollectiveOrder() = default;
@@ -24,6 +24,7 @@ class CollectiveOrder {
 
   // Throws on a race in strict mode. `op` must never be freed. A call that
   // spares its inputs does not write the part of an output that is one of them.
+  // A call with no device is a barrier, which the host itself waits for.
   void launch(const char* op, int64_t group, c10::DeviceIndex device, bool spares_inputs);
 
   void stream_waits() const;
@@ -34,9 +35,7 @@ class CollectiveOrder {
  private:
   Accesses accesses_;
   npu_launched launched_{};
+  bool is_barrier_ = false;
 };
-
-// What a barrier does on a card, besides meeting the other ranks.
-void order_barrier();
 
 }  // namespace npu

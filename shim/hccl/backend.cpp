@@ -60,7 +60,9 @@ Backend::WorkPtr Backend::launch(const Kind& kind, size_t count,
   }
   const bool spares_inputs =
       kind.op == NPU_HCCL_ALL_GATHER || (kind.op == NPU_HCCL_BROADCAST && kind.peer == rank_);
-  task->order.launch(kind.title, group_->id(), task->device, spares_inputs);
+  // Sends and receives are not in order with the group's collectives.
+  task->order.launch(kind.title, 2 * group_->id() + task->is_collective, task->device,
+                     spares_inputs);
   try {
     for (Request& request : requests) {
       task->tickets.push_back(group_->post(request.call(), task->device));

@@ -39,9 +39,6 @@ inline void note_wait(const Task& task, bool by_host) {
   for (const auto& part : task.parts) {
     note_wait(*part, by_host);
   }
-  if (task.is_collective && task.device < 0) {
-    order_barrier();
-  }
 }
 
 }  // namespace npu::hccl
