@@ -3,6 +3,7 @@
 import math
 import os
 import unittest
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -10,13 +11,14 @@ import pytest
 import torch
 
 import torch_npu_go  # noqa: F401
+from support.processes import run_ranks
 
 # isort: split
 # The import points torch's own test tools at the NPU, which the other tests must not inherit.
 with mock.patch.dict(os.environ):
     from torch_npu import get_npu_format
     from torch_npu.testing import common_utils, decorator, testcase
-    from torch_npu.testing.common_distributed import skipIfUnsupportMultiNPU
+    from torch_npu.testing.common_distributed import skipIfUnsupportMultiNPU, with_comms
 
 CASE = testcase.TestCase()
 t = torch.tensor
@@ -118,3 +120,54 @@ def test_a_suite_in_the_vendors_style_runs():
     result = unittest.defaultTestLoader.loadTestsFromTestCase(Suite).run(unittest.TestResult())
     assert (result.errors, len(result.failures), len(result.skipped)) == ([], 1, 2)
     assert len(ran) == 4 and ("test_add_float16_29", torch.half, 29) in ran
+
+
+def test_op_tests_are_expanded_and_decorated():
+    def op(name, *decorators):
+        return SimpleNamespace(
+            name=name,
+            dtypesIfNPU=[torch.half],
+            formats=[0, 2],
+            get_decorators=lambda *_: decorators,
+        )
+
+    ran = []
+
+    @decorator.instantiate_ops_tests([op("sin"), op("cos", unittest.skip("listed"))])
+    class Suite(testcase.TestCase):
+        def test_op(self, dtype, npu_format, op):
+            ran.append((self._testMethodName, op.name, dtype, npu_format))
+
+    result = unittest.defaultTestLoader.loadTestsFromTestCase(Suite).run(unittest.TestResult())
+    assert (result.errors, len(result.skipped)) == ([], 2)
+    assert ran == [(f"test_op_sin_float16_{f}", "sin", torch.half, f) for f in (0, 2)]
+
+
+def test_input_helpers():
+    results = common_utils.test_2args_broadcast(torch.add)
+    assert [np.array_equal(*pair) for pair in results] == [True, True]
+    control, scaled, _, _, batches, loss, _ = common_utils._create_scaling_case()
+    inputs, target = batches[0]
+    assert control is not scaled and loss(control(inputs), target) == loss(scaled(inputs), target)
+    with common_utils.freeze_rng_state():
+        first = torch.rand(3)
+    assert torch.equal(torch.rand(3), first)
+
+
+def sum_in_a_group(rank, file_name):
+    seen = []
+
+    @with_comms
+    def body(self):
+        x = torch.full((1,), self.rank + 1.0, device="npu")
+        torch.distributed.all_reduce(x)
+        seen.extend([torch.distributed.get_backend(), x.device.index, x.item()])
+
+    destroy = torch.distributed.destroy_process_group
+    body(SimpleNamespace(rank=rank, world_size=2, file_name=file_name, destroy_pg=destroy))
+    return seen
+
+
+def test_with_comms_joins_hccl_on_each_ranks_device(tmp_path):
+    results = run_ranks(sum_in_a_group, 2, tmp_path / "store", backend=None)
+    assert results == [["hccl", 0, 3], ["hccl", 1, 3]]

@@ -57,6 +57,7 @@ from .graphs import (
     super_kernel_scope_begin,
     super_kernel_scope_end,
 )
+from .memory import *
 from .mstx import mstx
 from .npu_config import *
 from .npu_config import (
@@ -66,7 +67,6 @@ from .npu_config import (
     set_task_queue_enable,
     use_compatible_impl,
 )
-from .memory import *
 from .random import *
 from .random import _get_generator, _get_rng_state_offset, _set_rng_state_offset
 from .streams import (

@@ -115,7 +115,8 @@ _OPS: dict[str, Any] = {
     " Device? device=None, bool? pin_memory=None, int acl_format=2) -> Tensor": _empty,
 }
 
-_library = torch.library.Library("npu", "FRAGMENT")
+# torch 2.0 has no fragments, and there these are the only ops in the namespace.
+_library = torch.library.Library("npu", "FRAGMENT" if torch.__version__ >= "2.1" else "DEF")
 for _schema, _kernel in _OPS.items():
     _library.define(_schema)
     _library.impl(_schema.partition("(")[0], _kernel, "CompositeImplicitAutograd")

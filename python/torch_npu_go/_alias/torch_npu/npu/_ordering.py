@@ -19,6 +19,9 @@ if TYPE_CHECKING or hasattr(torch, "Event"):
 else:
 
     class StreamBase(torch.Stream):
+        def __hash__(self) -> int:
+            return hash((self.stream_id, self.device_index))
+
         def query(self) -> bool:
             return True
 
