@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 from _torch_npu_go import core
@@ -63,16 +62,24 @@ class MemPool:
         return memory_snapshot(self.id)
 
 
-@contextlib.contextmanager
-def use_mem_pool(pool: MemPool, device: Any = None) -> Iterator[None]:
-    """Send this thread's allocations on a device to pool, within a `with` block."""
-    if not isinstance(pool, MemPool):
-        raise TypeError(f"expected a torch.npu.MemPool, but got {type(pool).__name__}")
-    index = started_index(device)
-    core.call("memory_enter_pool", device=index, pool=pool._number, **pool._options)
-    pool._users.append(None)
-    try:
-        yield
-    finally:
-        pool._users.pop()
-        core.call("memory_leave_pool", device=index)
+class use_mem_pool(contextlib.ContextDecorator):
+    """Sends this thread's allocations on a device to pool, within a `with` block."""
+
+    def __init__(self, pool: MemPool, device: Any = None) -> None:
+        if not isinstance(pool, MemPool):
+            raise TypeError(f"expected a torch.npu.MemPool, but got {type(pool).__name__}")
+        self._args = pool, device
+
+    def __enter__(self) -> None:
+        pool, device = self._args
+        self._index = started_index(device)
+        core.call("memory_enter_pool", device=self._index, pool=pool._number, **pool._options)
+        pool._users.append(None)
+
+    def __exit__(self, *exception: object) -> None:
+        self._args[0]._users.pop()
+        core.call("memory_leave_pool", device=self._index)
+
+    # Under the CUDA mapping dynamo compares every method that it traces with this one.
+    def _recreate_cm(self) -> "use_mem_pool":
+        return use_mem_pool(*self._args)
