@@ -11,6 +11,8 @@ GOLANGCI_LINT := $(or $(shell command -v golangci-lint),$(TOOLS)/bin/golangci-li
 C_SOURCES := $(shell find pyext shim -name '*.[ch]' -o -name '*.cpp')
 
 export PATH := $(BIN):$(PATH)
+# uv installs no bytecode, and compiling torch anew triples the start of every test process.
+unexport PYTHONDONTWRITEBYTECODE
 # pyext includes Python.h.
 with_python_h = CGO_CPPFLAGS="-I$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 
