@@ -122,10 +122,9 @@ def test_a_checkpoint_from_a_card_that_is_not_there_points_to_map_location(tmp_p
 
 
 def shifted(x: torch.Tensor) -> torch.Tensor:
-    if torch.is_autocast_enabled():
-        return x
     with torch.autocast("cpu", enabled=False):
-        return x.to("cuda:1") + torch.ones(2, device="cuda:1").type(torch.float32)
+        one = torch.ones(2, device="cuda:1")
+    return x if torch.is_autocast_enabled() else x.to("cuda:1") + one
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

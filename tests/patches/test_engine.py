@@ -81,7 +81,6 @@ def test_the_builtin_runtime_has_a_counterpart_for_each_optional_name():
 
 
 def wrappers_that_show():
-    patched = targets()
     patches.revert("cuda")
     originals = targets()
     patches.apply("cuda")
@@ -90,18 +89,15 @@ def wrappers_that_show():
         if entry.action not in ("answer", "translate", "wrap") or not inspect.isfunction(now):
             continue
         original = originals[entry]
-        assert now is not patched[entry] or entry.group != "cuda"
-        same = (now.__name__, now.__doc__) == (original.__name__, original.__doc__)
+        same = now.__doc__ == original.__doc__ and pickle.loads(pickle.dumps(now)) is now
         if inspect.isfunction(original):
             same = same and inspect.signature(now) == inspect.signature(original)
         if not same:
             shown.append(entry.name)
-    for function in (torch.cuda.is_available, torch.Tensor.cuda, torch.is_autocast_enabled):
-        assert pickle.loads(pickle.dumps(function)) is function
     return shown
 
 
-def test_wrappers_keep_their_names_docs_and_signatures():
+def test_wrappers_pickle_and_keep_their_docs_and_signatures():
     assert run_fresh(wrappers_that_show) == []
 
 

@@ -47,16 +47,17 @@ def _replacement(entry: Entry, source: Any, original: Any) -> Any:
         made = _arguments.translating(original, entry.arguments or {})
     else:
         made = source(original)
-    return _disguised(made, original) if inspect.isfunction(made) else made
+    return _disguised(made, original, entry.target) if inspect.isfunction(made) else made
 
 
-def _disguised(function: Callable[..., Any], original: Any) -> Callable[..., Any]:
-    """Give function the original's name, docs and signature, so that it also pickles as that."""
+def _disguised(function: Callable[..., Any], original: Any, target: str) -> Callable[..., Any]:
+    """Give function the original's docs and signature, and the name by which it is found now.
+
+    Pickle and the code that torch.fx generates both look a function up by its name.
+    """
     functools.update_wrapper(function, original, updated=())
-    if owner := getattr(original, "__objclass__", None):
-        # A method written in C has no module, and its class is not the one that was patched.
-        function.__module__, function.__qualname__ = "torch", f"Tensor.{original.__name__}"
-        function.__objclass__ = owner  # type: ignore[attr-defined]
+    function.__module__, _, function.__qualname__ = target.partition(":")
+    function.__name__ = function.__qualname__.rpartition(".")[2]
     return function
 
 

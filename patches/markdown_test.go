@@ -1,0 +1,102 @@
+package patches
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+const pagePath = "../docs/patches.md"
+
+var update = flag.Bool("update", false, "rewrite "+pagePath)
+
+const pageHead = `# The patch tables
+
+<!-- Generated from patches/ by ` + "`go test ./patches -update`" + `. -->
+
+These are all the changes that the groups ~cuda~, ~fsdp~ and ~deepspeed~ make. [porting.md](porting.md) explains how to use them. ~torch-npu-go patches~ prints the same tables, and ~torch_npu_go.patches.status()~ says what has become of each entry in a process.
+
+| Action | What happens to the target |
+|---|---|
+| alias | It becomes another object: for a name in ~torch.cuda~, its counterpart in ~torch.npu~. |
+| answer | The calling module decides whether the NPU's version or the original runs. |
+| translate | The listed argument is rewritten, and no other. |
+| wrap | A function of this package takes its place. |
+| install | A change that is more than one attribute is made, and undone on revert. |
+
+An *optional* name is one that not every release of torch or torch_npu has. Where it is missing, ~status()~ calls the entry ~absent~. Any other missing name is an error.
+`
+
+func TestThePageInDocsIsCurrent(t *testing.T) {
+	page := renderPage()
+	if *update {
+		require.NoError(t, os.WriteFile(pagePath, []byte(page), 0o644))
+	}
+	committed, err := os.ReadFile(pagePath)
+	require.NoError(t, err)
+	require.Equal(t, page, string(committed), "run `go test ./patches -update`")
+}
+
+func renderPage() string {
+	var page strings.Builder
+	page.WriteString(strings.ReplaceAll(pageHead, "~", "`"))
+	for _, area := range gather(Table(), func(e Entry) string { return e.Area }) {
+		fmt.Fprintf(&page, "\n## %s (group `%s`)\n\n", area[0].Area, area[0].Group)
+		page.WriteString("| Targets | Action | Only for | Why |\n|---|---|---|---|\n")
+		for _, row := range gather(area, describe) {
+			names := make([]string, len(row))
+			for i, entry := range row {
+				names[i] = entry.Name
+				if !strings.Contains(entry.Name, " ") {
+					names[i] = "`" + entry.Name + "`"
+				}
+			}
+			fmt.Fprintf(&page, "| %s | %s |\n", strings.Join(names, ", "), describe(row[0]))
+		}
+	}
+	page.WriteString("\n## Variables that are followed\n\n| Ascend's | Follows | Unless this is set |\n|---|---|---|\n")
+	for _, c := range counterparts {
+		fmt.Fprintf(&page, "| %s | %s | %s |\n", code(c.name), code(c.from...), code(strings.Fields(c.unless)...))
+	}
+	fmt.Fprintf(&page, "\n## Packages that hear the truth\n\nThese have a path for NPUs: %s.\n\nThese would build or load NVIDIA kernels: %s.\n",
+		code(strings.Fields(knowNPUs)...), code(strings.Fields(needNVIDIA)...))
+	return page.String()
+}
+
+// gather groups entries by key, in order of first appearance.
+func gather(entries []Entry, key func(Entry) string) [][]Entry {
+	var groups [][]Entry
+	for _, entry := range entries {
+		i := slices.IndexFunc(groups, func(group []Entry) bool { return key(group[0]) == key(entry) })
+		if i < 0 {
+			i, groups = len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], entry)
+	}
+	return groups
+}
+
+func describe(e Entry) string {
+	action := strings.TrimSpace(string(e.Action) + " " + code(slices.Sorted(maps.Keys(e.Arguments))...))
+	if e.Presence != "" {
+		action += ", optional"
+	}
+	conditions := strings.Fields(e.Versions.String())
+	if e.Runtime != "" {
+		conditions = append(conditions, string(e.Runtime))
+	}
+	return action + " | " + code(conditions...) + " | " + e.Reason
+}
+
+func code(words ...string) string {
+	if len(words) == 0 {
+		return ""
+	}
+	return "`" + strings.Join(words, "`, `") + "`"
+}
