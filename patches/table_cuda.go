@@ -48,9 +48,9 @@ func mirror(presence Presence, reason, names string) []Entry {
 }
 
 // adapt is for a name whose NPU counterpart lacks some of CUDA's arguments.
-func adapt(presence Presence, names string) []Entry {
+func adapt(names string) []Entry {
 	return each(names, Entry{
-		Target: "torch.cuda:*", Action: Wrap, Source: "._namespace:*", Presence: presence,
+		Target: "torch.cuda:*", Action: Wrap, Source: "._namespace:*",
 		Reason: "The NPU's function, under CUDA's signature.",
 	})
 }
@@ -67,7 +67,7 @@ func cudaNamespace() []Entry {
 		mirror("", devices, "init current_device set_device device device_of synchronize is_bf16_supported"),
 		mirror(Optional, devices, `_is_in_bad_fork _sleep current_blas_handle ipc_collect utilization
 			get_sync_debug_mode set_sync_debug_mode`),
-		adapt("", "get_device_name get_device_properties can_device_access_peer"),
+		adapt("get_device_name get_device_properties can_device_access_peer"),
 		each("_exchange_device _maybe_exchange_device", Entry{
 			Target: "torch.cuda:*", Action: Wrap, Source: "._namespace:exchange_device", Versions: since("2.1"),
 			Reason: "Compiled code enters `torch.cuda.device` through these.",
@@ -91,13 +91,14 @@ func cudaNamespace() []Entry {
 		}},
 
 		alsoIn("torch.cuda.memory", mirror(Optional, memory, `empty_cache mem_get_info memory_stats
-			memory_stats_as_nested_dict memory_summary memory_snapshot memory_allocated max_memory_allocated
+			memory_stats_as_nested_dict memory_summary memory_allocated max_memory_allocated
 			memory_reserved max_memory_reserved memory_cached max_memory_cached reset_peak_memory_stats
 			reset_accumulated_memory_stats reset_max_memory_allocated reset_max_memory_cached
 			get_per_process_memory_fraction set_per_process_memory_fraction caching_allocator_alloc
 			caching_allocator_delete get_allocator_backend change_current_allocator MemPool use_mem_pool
 			host_memory_stats host_memory_stats_as_nested_dict reset_accumulated_host_memory_stats
 			reset_peak_host_memory_stats`)),
+		alsoIn("torch.cuda.memory", adapt("memory_snapshot")),
 		each("_record_memory_history _snapshot _dump_snapshot", Entry{
 			Target: "torch.cuda.memory:*", Action: Alias, Source: "torch_npu.npu:memory.*", Presence: Optional, Reason: memory,
 		}),

@@ -183,6 +183,7 @@ def test_streams_memory_and_random_state_are_the_npus():
     torch.cuda.synchronize()
     assert start.elapsed_time(end) > 0
     assert torch.cuda.memory_allocated("cuda:0") >= before + kept.nbytes
+    assert torch.cuda.memory_snapshot(include_traces=False) == torch.npu.memory_snapshot() != []
 
     torch.cuda.manual_seed(5)
     state = torch.cuda.random.get_rng_state("cuda")

@@ -77,7 +77,9 @@ def test_nccl_is_available():
 
 def refusals(folder):
     messages = []
-    for attempt, backend in enumerate(["cuda:0:nccl", "cuda:nccl,cuda:nccl", "nccl_", "cuda:nccl,"]):
+    for attempt, backend in enumerate(
+        ["cuda:0:nccl", "cuda:nccl,cuda:nccl", "nccl_", "cuda:nccl,"]
+    ):
         store = (folder / f"{os.getpid()}-{attempt}").as_uri()
         with pytest.raises((ValueError, AssertionError, RuntimeError)) as raised:
             dist.init_process_group(backend, store, world_size=1, rank=0)

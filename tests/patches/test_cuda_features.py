@@ -88,7 +88,7 @@ def test_grad_scalers_fifth_argument_is_still_enabled():
 
 def save_tagged(tag, path, **options):
     """Write what a GPU would: the tag is all that a file says of its device."""
-    with mock.patch("torch.serialization.location_tag", return_value=tag):
+    with mock.patch("torch.serialization._package_registry", [(0, lambda _: tag, None)]):
         torch.save({"cuda": torch.arange(3.0)}, path, **options)
 
 

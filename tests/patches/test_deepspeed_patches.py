@@ -39,7 +39,9 @@ def start_directly(rank):
     accelerator = deepspeed.get_accelerator()
     if FAULTY:
         patches.revert("deepspeed")
-        with pytest.raises(AttributeError, match=r"'device' object has no attribute '(index|type)'"):
+        with pytest.raises(
+            AttributeError, match=r"'device' object has no attribute '(index|type)'"
+        ):
             deepspeed.init_distributed()
         assert not dist.is_initialized()
         patches.apply("deepspeed")

@@ -15,23 +15,26 @@ from support.processes import run_fresh, run_python
 from torch_npu_go import patches
 from torch_npu_go.patches import _engine, _slots, _table
 
-GROUPS = "cuda", "fsdp", "deepspeed"
+GROUPS = "cuda", "device", "fsdp", "deepspeed"
 
 
 def states(group):
     return {row["name"]: row["state"] for row in patches.status() if row["group"] == group}
 
 
+def needed():
+    return [e for e in _table.entries() if e.group != "deepspeed" and not _table.why_unneeded(e)]
+
+
 def targets():
-    """What each needed entry's target is now. Every module of torch that has one is loaded."""
-    needed = [e for e in _table.entries() if e.group != "deepspeed" and not _table.why_unneeded(e)]
-    for entry in needed:
-        importlib.import_module(entry.module)
-    return {entry: _slots.slot(entry.target).get() for entry in needed}
+    """What the target of each needed entry is now, in the modules that are loaded."""
+    return {e: _slots.slot(e.target).get() for e in needed() if e.module in sys.modules}
 
 
 def walk_the_table():
     warnings.filterwarnings("error", message="torch_npu_go could not patch")
+    for entry in needed():
+        importlib.import_module(entry.module)
     for group in GROUPS:
         patches.revert(group)
     originals, environment = targets(), dict(os.environ)
@@ -165,7 +168,7 @@ def test_a_library_is_patched_when_it_is_imported_and_a_miss_is_reported(tmp_pat
 
 @pytest.mark.parametrize("function", [patches.apply, patches.revert])
 def test_an_unknown_group_is_refused_with_the_choices(function):
-    with pytest.raises(ValueError, match=r"no patch group 'nccl'.*'cuda', 'fsdp', 'deepspeed'"):
+    with pytest.raises(ValueError, match=r"no patch group 'nccl'.*'cuda',.* 'fsdp', 'deepspeed'"):
         function("nccl")
 
 

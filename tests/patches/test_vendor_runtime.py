@@ -14,7 +14,7 @@ from support.wheels import vendor_wheel
 
 RELEASE = "2.7.1.post11"
 HERE = Path(__file__).parent
-CANN_LIBRARIES = "ascendcl ascend_hal hccl acl_op_compiler acl_tdt_channel ge_runner graph".split()
+CANN_LIBRARIES = ["ascendcl", "ascend_hal", "hccl", "acl_op_compiler", "acl_tdt_channel", "ge_runner", "graph"]
 # pybind11 shares classes between modules whose tags are equal. The digits are only g++'s version.
 PYBIND_TAG = re.compile(rb"__pybind11_internals_v4_gcc_libstdcpp_cxxabi\d{4}__")
 
@@ -30,7 +30,9 @@ pytestmark = [
 @pytest.fixture(scope="module")
 def ascend(tmp_path_factory):
     """The environment of a machine that has the vendor's wheel, and a cache of its own."""
-    tag = PYBIND_TAG.search(Path(torch.__file__).parent.joinpath("lib/libtorch_python.so").read_bytes())
+    tag = PYBIND_TAG.search(
+        Path(torch.__file__).parent.joinpath("lib/libtorch_python.so").read_bytes()
+    )
     if tag is None:
         pytest.skip("the vendor's wheel needs a torch that was built with pybind11 2")
     root = tmp_path_factory.mktemp("ascend")
@@ -69,7 +71,6 @@ def run_on_vendor(ascend, source, **settings):
 
 def check_the_mapping():
     import torch_npu
-
     from torch_npu_go import patches
 
     assert torch_npu.__version__ == RELEASE

@@ -1,6 +1,7 @@
 """The changes that torch_npu_go makes to PyTorch and to other libraries, in named groups.
 
 - `"cuda"` makes code written for CUDA and NCCL run on NPUs and HCCL.
+- `"device"` fits the built-in NPU in where PyTorch has no hook for it.
 - `"fsdp"` and `"deepspeed"` mend the releases of those that cannot train on NPUs.
 """
 

@@ -54,6 +54,14 @@ def can_device_access_peer(_: object) -> Callable[..., bool]:
     return lambda device, peer_device: _npu("can_device_access_peer")(device, peer_device)
 
 
+def memory_snapshot(_: object) -> Callable[..., Any]:
+    def snapshot(mempool_id: Any = None, include_traces: bool = True) -> Any:
+        # The segments are the same either way: leaving traces out only saves time on CUDA.
+        return _npu("memory_snapshot")(*([] if mempool_id is None else [mempool_id]))
+
+    return snapshot
+
+
 def exchange_device(_: object) -> Callable[[int], int]:
     def exchange(device: int) -> int:
         if device < 0:

@@ -4,13 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEVICES = 2, NO_CONTEXT = 107002, EVENT_COMPLETE = 1 };
+enum { DEVICES = 2, NO_CONTEXT = 107002 };
 
 static _Thread_local int32_t current = -1;
 
-static int new_block(void** block, size_t bytes) {
-  return posix_memalign(block, 1 << 14, bytes);
-}
+static int new_block(void** block, size_t bytes) { return posix_memalign(block, 1 << 14, bytes); }
 
 const char* aclrtGetSocName(void) { return "Ascend910B3"; }
 int aclrtGetDeviceCount(uint32_t* count) { return *count = DEVICES, 0; }
@@ -35,7 +33,8 @@ int aclrtMemcpy(void* to, size_t room, const void* from, size_t bytes, int kind)
   return memcpy(to, from, bytes), 0;
 }
 
-int aclrtMemcpyAsync(void* to, size_t room, const void* from, size_t bytes, int kind, void* stream) {
+int aclrtMemcpyAsync(void* to, size_t room, const void* from, size_t bytes, int kind,
+                     void* stream) {
   return memcpy(to, from, bytes), 0;
 }
 
@@ -52,3 +51,7 @@ int aclrtSetStreamFailureMode(void* stream, uint64_t mode) { return 0; }
 int aclrtSetStreamOverflowSwitch(void* stream, uint32_t on) { return 0; }
 int aclrtCtxSetSysParamOpt(int option, int64_t value) { return 0; }
 int aclSetCompileopt(int option, const char* value) { return 0; }
+int aclrtGetSysParamOpt(int option, int64_t* value) { return *value = 0, 0; }
+int aclrtSetSysParamOpt(int option, int64_t value) { return 0; }
+int aclrtSynchronizeDeviceWithTimeout(int32_t timeout) { return 0; }
+int aclrtDestroyStreamForce(void* stream) { return 0; }
