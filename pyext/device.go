@@ -82,6 +82,7 @@ func npuDeviceCount(count *C.int32_t) (failure *C.npu_error) {
 //export npuDeviceStart
 func npuDeviceStart(started *C.npu_started) *C.npu_error {
 	return withDevices(func(npus *device.Runtime) error {
+		startRecording(npus)
 		started.device_count = C.int32_t(npus.Count())
 		started.owners = (*C.uint8_t)(unsafe.SliceData(npus.Owners()))
 		started.signals = signalsToC(npus)

@@ -19,19 +19,13 @@ type reportedCase struct {
 
 func init() {
 	exposeOnDevices("note_finding", func(npus *device.Runtime, c reportedCase) (findings.Verdict, error) {
-		if c.Kind.IsOrdering() {
-			return noteFinding(npus, c.Site, findings.New(c.Kind, c.Detail)), nil
-		}
 		finding, err := limits.Explain(npus.Chip(), limits.Case{
 			Kind: c.Kind, Op: c.Op, Detail: c.Detail, DType: limits.OfScalarType(c.ScalarType),
 		})
 		if err != nil {
 			return findings.Verdict{}, err
 		}
-		return noteFinding(npus, c.Site, finding), nil
+		defer flushRecord() // the verdict may well end the process
+		return processFindings.Note(findings.Entry{Site: c.Site, Finding: finding}, npus.Strict()), nil
 	})
-}
-
-func noteFinding(npus *device.Runtime, site findings.Site, finding findings.Finding) findings.Verdict {
-	return processFindings.Note(findings.Entry{Site: site, Finding: finding}, npus.Strict())
 }

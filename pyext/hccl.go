@@ -48,6 +48,7 @@ func npuHcclCreate(config *C.npu_hccl_config, handle *unsafe.Pointer) (failure *
 	}, host)
 	if err == nil {
 		*handle = pointer.Save(group)
+		recordRank(members[config.rank])
 	}
 	return export(err)
 }
@@ -70,6 +71,9 @@ func npuHcclPost(handle unsafe.Pointer, call *C.npu_hccl_call, ticket *C.uint64_
 		Outputs:   buffers[call.input_count:],
 	})
 	*ticket = C.uint64_t(posted)
+	if err == nil {
+		countTraffic(collective.Op(call.op), buffers[:call.input_count], buffers[call.input_count:])
+	}
 	return export(err)
 }
 

@@ -11,6 +11,20 @@ import (
 	"torchnpugo/npucore/limits"
 )
 
+type fusedCall struct {
+	limits.FusedCall
+	Op string `json:"op"`
+}
+
+func init() {
+	expose("fused_op_arguments", func(call fusedCall) ([]string, error) {
+		return limits.FusedArguments(call.Op), nil
+	})
+	exposeOnDevices("fused_op_breach", func(npus *device.Runtime, call fusedCall) (string, error) {
+		return limits.FusedBreach(npus.Chip(), call.Op, call.FusedCall), nil
+	})
+}
+
 func cFlag(set bool) C.int32_t {
 	if set {
 		return 1

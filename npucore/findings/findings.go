@@ -50,7 +50,7 @@ var kinds = map[Kind]struct {
 	MemoryFormat:       {Fails, "Leave out memory_format on the NPU."},
 	CPUFallback:        {Slows, "Keep it out of the hot path, or compose it from ops that have NPU kernels."},
 	Collective:         {Fails, "Cast the tensor to float32 or int32, and reduce with SUM, MIN or MAX."},
-	Shape:              {Fails, "Split or pad the input, or use the unfused PyTorch ops."},
+	Shape:              {Fails, "Keep the call within that limit, or use the unfused PyTorch ops."},
 	StreamRace:         {Corrupts, "Make the later stream wait for the earlier one, with wait_stream or wait_event."},
 	MemoryReuse:        {Corrupts, "Call tensor.record_stream(stream) for each other stream that uses the tensor, or wait for that stream before freeing it."},
 	UnwaitedCollective: {Corrupts, "Call wait() on the collective's work before touching its tensors."},
@@ -68,9 +68,6 @@ type Finding struct {
 func New(kind Kind, message string) Finding {
 	return Finding{kind, kinds[kind].effect, message, kinds[kind].remedy}
 }
-
-// IsOrdering tells the kinds that the ordering model reports from the rest.
-func (k Kind) IsOrdering() bool { return kinds[k].effect == Corrupts }
 
 // Headline says what happens on a card, without the remedy.
 func (f Finding) Headline() string { return preambles[f.Effect] + f.Message }

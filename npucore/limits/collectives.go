@@ -2,7 +2,6 @@ package limits
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"torchnpugo/npucore/chips"
@@ -18,8 +17,6 @@ const (
 	hcclWidened = Bool | Uint8
 )
 
-var bitwiseReductions = []string{"BAND", "BOR", "BXOR"}
-
 // ForCollective returns the dtypes that HCCL refuses. The collective has its name
 // in torch.distributed, and the reduction its name in ReduceOp, or none.
 func ForCollective(chip chips.Chip, collective, reduction string) DTypes {
@@ -31,8 +28,6 @@ func ForCollective(chip chips.Chip, collective, reduction string) DTypes {
 		}
 	}
 	switch {
-	case slices.Contains(bitwiseReductions, reduction):
-		accepted = 0
 	case chip.Family == chips.A5:
 		accepted |= Float64 | Uint64
 	case chip.Family == chips.Ascend910 && reduction != "":
@@ -49,8 +44,6 @@ func explainCollective(chip chips.Chip, c Case) findings.Finding {
 	reduction := c.Detail
 	message := fmt.Sprintf("HCCL %s: Unsupported data type %s", c.Op, hcclNames[c.DType])
 	switch {
-	case slices.Contains(bitwiseReductions, reduction):
-		message = fmt.Sprintf("Cannot use ReduceOp.%s with HCCL", reduction)
 	case c.DType&hcclMapped == 0:
 		finding := findings.New(findings.Collective, c.Op+": Unsupported data type for HCCL process group.")
 		finding.Remedy = "Pass a view of the tensor in a real dtype, such as torch.view_as_real gives."

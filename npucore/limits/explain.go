@@ -7,11 +7,11 @@ import (
 	"torchnpugo/npucore/findings"
 )
 
-// Case is a call that ran into a limit.
+// Case is a call that ran into a limit, or an ordering fault.
 type Case struct {
 	Kind   findings.Kind
 	Op     string
-	Detail string // the argument at fault, or a collective's reduction
+	Detail string // the argument at fault, a collective's reduction, or a finished message
 	DType  DTypes
 }
 
@@ -32,7 +32,9 @@ func Explain(chip chips.Chip, c Case) (findings.Finding, error) {
 		return explainFallback(c), nil
 	case findings.Collective:
 		return explainCollective(chip, c), nil
+	case findings.Shape, findings.StreamRace, findings.MemoryReuse, findings.UnwaitedCollective:
+		return findings.New(c.Kind, c.Detail), nil
 	default:
-		return findings.Finding{}, fmt.Errorf("internal error in torch_npu_go: no limit is of the kind %q", c.Kind)
+		return findings.Finding{}, fmt.Errorf("internal error in torch_npu_go: no finding is of the kind %q", c.Kind)
 	}
 }

@@ -6,6 +6,7 @@
 #include "device/allocators.h"
 #include "device/generator.h"
 #include "device/kernels.h"
+#include "device/limits.h"
 #include "device/runtime.h"
 #include "device/whole_ops.h"
 
@@ -23,6 +24,7 @@ NPU_EXPORT npu_error* npu_shim_install(const npu_gate* into_go) {
 NPU_EXPORT npu_error* npu_shim_start() { return contain(start); }
 NPU_EXPORT int npu_shim_is_started() { return is_started(); }
 NPU_EXPORT int npu_shim_is_in_bad_fork() { return is_in_bad_fork(); }
+NPU_EXPORT int npu_shim_set_unjudged(int unjudged) { return set_unjudged(unjudged != 0); }
 NPU_EXPORT int npu_shim_current_device() { return current_device(); }
 
 NPU_EXPORT npu_error* npu_shim_set_device(int64_t device) {

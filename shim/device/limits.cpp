@@ -28,8 +28,7 @@ bool holds(uint64_t dtypes, c10::ScalarType dtype) {
 
 }  // namespace
 
-Unjudged::Unjudged() : outer_(std::exchange(is_unjudged, true)) {}
-Unjudged::~Unjudged() { is_unjudged = outer_; }
+bool set_unjudged(bool unjudged) noexcept { return std::exchange(is_unjudged, unjudged); }
 
 std::string name_in_limits(const c10::OperatorName& op) {
   constexpr std::string_view kAten = "aten::";

@@ -11,12 +11,15 @@
 
 namespace npu {
 
+// Returns the setting that it replaces.
+bool set_unjudged(bool unjudged) noexcept;
+
 // While one lives, the ops of its thread are parts of something that a card
 // does in another way, and are not judged.
 class Unjudged {
  public:
-  Unjudged();
-  ~Unjudged();
+  Unjudged() : outer_(set_unjudged(true)) {}
+  ~Unjudged() { set_unjudged(outer_); }
   Unjudged(const Unjudged&) = delete;
 
  private:

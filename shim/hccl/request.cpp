@@ -3,6 +3,8 @@
 #include <ATen/ATen.h>
 #include <c10/core/InferenceMode.h>
 
+#include "device/limits.h"
+
 namespace npu::hccl {
 namespace {
 
@@ -170,6 +172,19 @@ Request& Request::split(int64_t parts, at::IntArrayRef rows) {
   }
   (call_.output_count == 0 ? call_.input_count : call_.output_count) += parts - 1;
   return *this;
+}
+
+// The tables are in the order of npu_hccl_op and npu_hccl_reduction.
+void Request::judge() const {
+  static constexpr const char* kOps[] = {"barrier",    "all_reduce",     "reduce", "broadcast",
+                                         "all_gather", "reduce_scatter", "gather", "scatter",
+                                         "all_to_all", "send",           "recv"};
+  static constexpr const char* kReductions[] = {"SUM", "PRODUCT", "MIN", "MAX", "AVG"};
+  const bool reduces = call_.op == NPU_HCCL_ALL_REDUCE || call_.op == NPU_HCCL_REDUCE ||
+                       call_.op == NPU_HCCL_REDUCE_SCATTER;
+  if (dtype_) {
+    judge_collective(kOps[call_.op], reduces ? kReductions[call_.reduction] : "", *dtype_);
+  }
 }
 
 npu_hccl_call& Request::call() {

@@ -32,6 +32,8 @@ class Request {
   // Cuts the latest buffer into parts: equal ones, or of so many rows each.
   Request& split(int64_t parts, at::IntArrayRef rows = {});
 
+  // Warns, or in strict mode throws, if a card's HCCL would refuse the call.
+  void judge() const;
   // Valid while this request is.
   npu_hccl_call& call();
 

@@ -67,6 +67,10 @@ def is_in_bad_fork() -> bool:
     return bool(_library().npu_shim_is_in_bad_fork())
 
 
+def set_unjudged(unjudged: bool) -> bool:
+    return bool(_library().npu_shim_set_unjudged(unjudged))
+
+
 def current_device() -> int:
     return int(_library().npu_shim_current_device())
 

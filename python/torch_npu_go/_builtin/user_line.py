@@ -7,9 +7,11 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
-# Code that inductor and fx generate runs under torch's name or under none.
+import torch
+
 _RUNTIME_PACKAGES = frozenset({"torch", "functorch", "torch_npu", "torch_npu_go", "_torch_npu_go"})
-_GENERATED_FILES = ("<eval_with_key>", "<frozen ")
+# Code that torch generates may belong to no package.
+_RUNTIME_FILES = (os.path.dirname(torch.__file__) + os.sep, "<eval_with_key>", "<frozen ")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
 
@@ -41,6 +43,6 @@ def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
 
 def _is_users(frame: FrameType) -> bool:
     package, file = module_of(frame).partition(".")[0], frame.f_code.co_filename
-    if package in _RUNTIME_PACKAGES or file.startswith(_GENERATED_FILES):
+    if package in _RUNTIME_PACKAGES or file.startswith(_RUNTIME_FILES):
         return False
     return not (package in sys.stdlib_module_names and file.startswith(_STANDARD_LIBRARY))

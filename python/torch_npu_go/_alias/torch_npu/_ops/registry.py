@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torch_npu_go._builtin import fused_limits
+
 from .base import Arguments, BadArgument, Operator, Unsupported
 
 # A fragment leaves the namespace open to others. The definitions last as long as this object.
@@ -65,7 +67,7 @@ class _Overload:
         self._require_one_device(a)
         # The vendor's operators are on none of autocast's lists, but the ones they are made of are.
         with torch._C._DisableAutocast():
-            return self._run(self.operator.compute, a)
+            return self._run(self._compute, a)
 
     @_untraced
     def decomposed(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -90,6 +92,11 @@ class _Overload:
         if isinstance(returns[0].type, torch.ListType):
             return list(outputs)
         return outputs if len(returns) > 1 else outputs[0]
+
+    def _compute(self, a: Arguments) -> Any:
+        fused_limits.judge(self.name, vars(a))
+        with fused_limits.PartsUnjudged():
+            return self.operator.compute(a)
 
     def _run(self, kernel: Callable[[Arguments], Any], a: Arguments) -> Any:
         try:

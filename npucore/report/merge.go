@@ -1,0 +1,119 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"torchnpugo/npucore/findings"
+)
+
+// Version changes only when a field of Report goes or changes its meaning.
+const Version = 1
+
+// Report is the summary of a job. Its JSON form is public: see docs/commands.md.
+type Report struct {
+	Version     int       `json:"version"`
+	Processes   int       `json:"processes"` // that started the built-in device
+	Chips       []string  `json:"chips"`
+	Strict      bool      `json:"strict"` // in every process
+	Findings    []Finding `json:"findings"`
+	Memory      []Memory  `json:"memory"`
+	Collectives []Traffic `json:"collectives"`
+}
+
+// Finding stands for one kind of finding on one line, in any number of processes.
+type Finding struct {
+	findings.Entry
+	Ranks []int `json:"ranks"`
+}
+
+// Merge gives the same report for the same records in any order.
+func Merge(records []Record) Report {
+	records = slices.SortedFunc(slices.Values(records), func(a, b Record) int {
+		return cmp.Or(cmp.Compare(rankOf(a), rankOf(b)), a.Started.Compare(b.Started))
+	})
+	report := Report{
+		Version: Version, Processes: len(records), Chips: []string{}, Strict: len(records) > 0,
+		Findings: mergeFindings(records), Memory: mergeMemory(records), Collectives: mergeTraffic(records),
+	}
+	for _, record := range records {
+		report.Strict = report.Strict && record.Strict
+		if !slices.Contains(report.Chips, record.Chip) {
+			report.Chips = append(report.Chips, record.Chip)
+		}
+	}
+	return report
+}
+
+func rankOf(record Record) int {
+	if record.Rank == nil {
+		return -1
+	}
+	return *record.Rank
+}
+
+func mergeFindings(records []Record) []Finding {
+	type place struct {
+		findings.Site
+		findings.Kind
+	}
+	merged := map[place]Finding{}
+	for _, record := range records {
+		for _, entry := range record.Findings {
+			finding, found := merged[place{entry.Site, entry.Kind}]
+			if !found {
+				finding = Finding{entry, []int{}}
+			}
+			if record.Rank != nil && !slices.Contains(finding.Ranks, *record.Rank) {
+				finding.Ranks = append(finding.Ranks, *record.Rank)
+			}
+			merged[place{entry.Site, entry.Kind}] = finding
+		}
+	}
+	return sortedValues(merged, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Kind, b.Kind))
+	})
+}
+
+// Each process has a card's whole capacity to itself here, but would have to
+// share a real one. So the peaks of processes that lived at one time add up.
+func mergeMemory(records []Record) []Memory {
+	peaks := map[int]Memory{}
+	for _, newcomer := range records {
+		together := map[int]Memory{}
+		for _, record := range records {
+			if record.Started.After(newcomer.Started) || record.Written.Before(newcomer.Started) {
+				continue
+			}
+			for _, own := range record.Memory {
+				own.PeakAllocated += together[own.Card].PeakAllocated
+				own.PeakReserved += together[own.Card].PeakReserved
+				together[own.Card] = own
+			}
+		}
+		for card, sum := range together {
+			sum.PeakAllocated = max(sum.PeakAllocated, peaks[card].PeakAllocated)
+			sum.PeakReserved = max(sum.PeakReserved, peaks[card].PeakReserved)
+			peaks[card] = sum
+		}
+	}
+	return sortedValues(peaks, func(a, b Memory) int { return cmp.Compare(a.Card, b.Card) })
+}
+
+func mergeTraffic(records []Record) []Traffic {
+	totals := map[string]Traffic{}
+	for _, record := range records {
+		for _, traffic := range record.Collectives {
+			traffic.Calls += totals[traffic.Collective].Calls
+			traffic.Bytes += totals[traffic.Collective].Bytes
+			totals[traffic.Collective] = traffic
+		}
+	}
+	return sortedValues(totals, func(a, b Traffic) int { return cmp.Compare(a.Collective, b.Collective) })
+}
+
+// The result is never nil, so that JSON has a list and not null.
+func sortedValues[K comparable, V any](m map[K]V, order func(a, b V) int) []V {
+	return append([]V{}, slices.SortedFunc(maps.Values(m), order)...)
+}

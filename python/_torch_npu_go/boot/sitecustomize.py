@@ -1,0 +1,92 @@
+"""Activates torch_npu_go in a launched process when it imports `torch` or `torch_npu`.
+
+The launcher puts this folder first on PYTHONPATH, so every Python below it runs this file, even
+one that never imports torch or has no torch_npu_go installed. It must stay cheap and quiet.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+
+TYPE_CHECKING = False  # spares each process the import of typing
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+    Path = Sequence[str] | None
+
+_BOOT_FOLDER = os.path.dirname(os.path.abspath(__file__))
+
+
+class _Activator:
+    """Comes first among the finders, and is the loader of a stand-in for torch_npu."""
+
+    def __init__(self) -> None:
+        self._is_looking = False
+
+    def find_spec(self, name: str, path: Path = None, target: object = None) -> ModuleSpec | None:
+        if self._is_looking or "torch_npu_go" in sys.modules:
+            return None
+        if name == "torch_npu":
+            return importlib.machinery.ModuleSpec(name, self)  # type: ignore[arg-type]
+        return self._find_torch() if name == "torch" else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, stand_in: ModuleType) -> None:
+        # An import returns whatever its loader leaves in sys.modules.
+        del sys.modules["torch_npu"]
+        self._activate()
+        importlib.import_module("torch_npu")
+
+    def _find_torch(self) -> ModuleSpec | None:
+        """torch's own hook is not enough: old versions lack it, and it can be switched off."""
+        self._is_looking = True
+        try:
+            spec = importlib.util.find_spec("torch")
+        finally:
+            self._is_looking = False
+        if spec is not None and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
+            run_torch = spec.loader.exec_module
+
+            def run_and_activate(module: ModuleType) -> None:
+                run_torch(module)
+                self._activate()
+
+            spec.loader.exec_module = run_and_activate  # type: ignore[method-assign]
+        return spec
+
+    def _activate(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+        importlib.import_module("_torch_npu_go.autoload").activate_if_asked()
+
+
+class _LaunchersCopy:
+    """Comes last, and lends the package to an environment that lacks it."""
+
+    def find_spec(self, name: str, path: Path = None, target: object = None) -> ModuleSpec | None:
+        if name not in ("torch_npu_go", "_torch_npu_go"):
+            return None
+        beside = os.path.dirname(os.path.dirname(_BOOT_FOLDER))
+        return importlib.machinery.PathFinder.find_spec(name, [beside])
+
+
+def _run_the_hidden_sitecustomize() -> None:
+    sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != _BOOT_FOLDER]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
+    if spec is not None and spec.loader is not None:
+        module = sys.modules["sitecustomize"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+if __name__ == "sitecustomize":
+    sys.meta_path.insert(0, _Activator())
+    sys.meta_path.append(_LaunchersCopy())
+    _run_the_hidden_sitecustomize()

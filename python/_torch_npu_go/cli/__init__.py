@@ -1,0 +1,70 @@
+"""The `torch-npu-go` command. Each subcommand is a module, imported only when it is chosen."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from .errors import CommandError
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    subcommand = importlib.import_module(f"{__name__}.{arguments.subcommand}")
+    try:
+        status: int = subcommand.main(arguments)
+        sys.stdout.flush()
+        return status
+    except CommandError as error:
+        print(f"torch-npu-go {arguments.subcommand}: {error}", file=sys.stderr)
+        return error.status
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print("torch-npu-go", version("torch_npu_go"))
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="torch-npu-go", description="Run and check PyTorch code for Ascend, without a card."
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    subcommands = parser.add_subparsers(dest="subcommand", required=True)
+
+    def add(name: str, purpose: str, usage: str | None = None) -> argparse.ArgumentParser:
+        return subcommands.add_parser(name, help=purpose, description=purpose, usage=usage)
+
+    run = add(
+        "run",
+        "run a command with every Python process below it on the NPU",
+        usage="%(prog)s [options] -- COMMAND [ARGUMENT ...]",
+    )
+    run.add_argument("--devices", metavar="N", help="number of cards (default: 8)")
+    run.add_argument("--chip", metavar="C", help="SoC name (default: Ascend910B3)")
+    run.add_argument("--memory", metavar="M", help="memory of each card, such as 8GiB")
+    run.add_argument("--strict", action="store_true", help="fail where a card fails")
+    run.add_argument("--no-cuda", action="store_true", help="leave the CUDA mapping off")
+    run.add_argument("--report", metavar="FILE", help="also write the summary there, as JSON")
+    run.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND")
+
+    check = add("check", "list what the CUDA mapping cannot reach, without running the source")
+    check.add_argument("paths", nargs="+", metavar="PATH", help="a Python file, or a folder")
+
+    add("patches", "list the patches and their status")
+    add("doctor", "check this machine, and run a two-rank allreduce")
+    add("build", "compile the adapter for the installed torch now, not on first use")
+    return parser

@@ -1,0 +1,153 @@
+"""Spots tests for CUDA or NCCL by name that come out false under the mapping."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from .names import Names
+
+_SEARCHES = frozenset({"startswith", "find", "rfind", "index", "count", "__contains__"})
+_RESHAPES = frozenset({"lower", "upper", "casefold", "strip", "split", "rsplit", "partition"})
+_REGEX_TESTS = frozenset({"re.match", "re.search", "re.fullmatch"})
+_DEVICE_NAME = re.compile(r"device|(^|_)dev($|_|\d)", re.IGNORECASE)
+_CUDA = re.compile(r"\^?(torch\.)?cuda(?![a-z_/])", re.IGNORECASE)
+_NCCL = re.compile(r"(.*[:,])?nccl\b", re.IGNORECASE)
+_ASCEND = re.compile(r"\b(npu|hccl)\b", re.IGNORECASE)
+_DEEPEST = 20  # ends the walk through names that are assigned to each other
+
+
+def tests_device_text(node: ast.AST, names: Names) -> bool:
+    """`"cuda" in str(device)` and its like."""
+    for subject, wanted, is_answered in _tests(node, names):
+        if any(map(_CUDA.match, _words(wanted, names))):
+            source, is_text = _origin(subject, names)
+            if _is_device_type(source, names):
+                is_missed = is_text or not is_answered
+            else:
+                is_missed = _is_legacy_type(source) or (is_text and _is_device(source, names))
+            if is_missed and not _allows_for_ascend(node, wanted, names):
+                return True
+    return False
+
+
+def tests_backend_name(node: ast.AST, names: Names) -> bool:
+    """`get_backend() == "nccl"` and its like."""
+    for subject, wanted, _ in _tests(node, names):
+        if any(map(_NCCL.match, _words(wanted, names))):
+            source, _ = _origin(subject, names)
+            called = names.dotted(source.func) if isinstance(source, ast.Call) else ""
+            is_backend = called.rpartition(".")[2] in ("get_backend", "get_backend_config")
+            if is_backend and not _allows_for_ascend(node, wanted, names):
+                return True
+    return False
+
+
+def _tests(node: ast.AST, names: Names) -> Iterator[tuple[ast.expr, ast.expr, bool]]:
+    """Each way to read a node as a test: its subject, and what is wanted of it.
+
+    The flag is set for the tests that a mapped `device.type` answers to both of its names.
+    """
+    if isinstance(node, ast.Compare):
+        lefts = [node.left, *node.comparators]
+        for left, op, right in zip(lefts, node.ops, node.comparators, strict=False):
+            if isinstance(op, (ast.Eq, ast.NotEq)):
+                yield from ((left, right, True), (right, left, True))
+            elif isinstance(op, (ast.In, ast.NotIn)):
+                yield left, right, isinstance(names.value(right), (ast.Tuple, ast.List))
+                yield right, left, True
+    elif isinstance(node, ast.Subscript) and isinstance(names.value(node.value), ast.Dict):
+        yield node.slice, node.value, False
+    elif isinstance(node, ast.Match):
+        for case in node.cases:
+            patterns = (p for p in ast.walk(case.pattern) if isinstance(p, ast.MatchValue))
+            yield from ((node.subject, pattern.value, True) for pattern in patterns)
+    elif isinstance(node, ast.Call) and node.args:
+        if names.dotted(node.func) in _REGEX_TESTS and len(node.args) > 1:
+            yield node.args[1], node.args[0], False
+        elif isinstance(node.func, ast.Attribute) and node.func.attr in _SEARCHES:
+            yield node.func.value, node.args[0], node.func.attr in ("startswith", "__contains__")
+        elif isinstance(node.func, ast.Attribute) and node.func.attr == "get":
+            yield node.args[0], node.func.value, False
+
+
+def _words(node: ast.expr, names: Names) -> list[str]:
+    """The strings in a constant, or in a collection of constants."""
+    node = names.value(node)
+    items = node.keys if isinstance(node, ast.Dict) else getattr(node, "elts", [node])
+    return [word for item in items if (word := _word(item, names))]
+
+
+def _word(node: ast.AST | None, names: Names) -> str:
+    if isinstance(node, ast.JoinedStr) and node.values:
+        node = node.values[0]
+    if isinstance(node, ast.Attribute) and node.attr in ("NCCL", "HCCL"):
+        return node.attr
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+
+
+def _origin(node: ast.expr, names: Names) -> tuple[ast.expr, bool]:
+    """What an expression is made from, and whether that was turned into a plain string."""
+    is_text = False
+    for _ in range(_DEEPEST):
+        inner, makes_text = _unwrap(node, names)
+        if inner is node:
+            break
+        node, is_text = inner, is_text or makes_text
+    return node, is_text
+
+
+def _unwrap(node: ast.expr, names: Names) -> tuple[ast.expr, bool]:
+    match node:
+        case ast.Call(func=ast.Name(id="str" | "repr" | "format"), args=[inner]):
+            return inner, True
+        case ast.Call(func=ast.Attribute(value=ast.Constant(), attr="format"), args=[inner]):
+            return inner, True
+        case ast.Call(func=ast.Attribute(value=inner, attr=method)) if method in _RESHAPES:
+            return inner, _is_device_type(inner, names)
+        case ast.Subscript(value=inner, slice=ast.Slice() | ast.Constant(value=int())):
+            return inner, _is_device_type(inner, names)
+        case ast.JoinedStr(values=[ast.FormattedValue(value=inner)]):
+            return inner, True
+        case ast.BinOp(left=ast.Constant(value=str()), op=ast.Mod(), right=inner):
+            return inner, True
+    value = names.value(node)
+    # A name such as `device` says more than the call that its value came from.
+    is_opaque = isinstance(value, ast.Call) and _is_device(node, names)
+    if is_opaque and _unwrap(value, names)[0] is value:
+        return node, False
+    return value, False
+
+
+def _is_device(node: ast.expr, names: Names) -> bool:
+    last = names.dotted(node.func if isinstance(node, ast.Call) else node).rpartition(".")[2]
+    return bool(_DEVICE_NAME.search(last))
+
+
+def _is_device_type(node: ast.expr, names: Names) -> bool:
+    if not (isinstance(node, ast.Attribute) and node.attr == "type"):
+        return False
+    return _is_device(node.value, names) or _is_device(names.value(node.value), names)
+
+
+def _is_legacy_type(node: ast.expr) -> bool:
+    match node:
+        case ast.Call(func=ast.Attribute(attr="type"), args=[], keywords=[]):
+            return True
+    return False
+
+
+def _allows_for_ascend(node: ast.AST, wanted: ast.expr, names: Names) -> bool:
+    """Whether the test, or another in its condition or its chain of branches, names Ascend."""
+    for outer in names.ancestors(node):
+        if not isinstance(outer, (ast.BoolOp, ast.UnaryOp, ast.If)) or isinstance(node, ast.Match):
+            break
+        if isinstance(outer, ast.If) and node is not outer.test and outer.orelse != [node]:
+            break
+        node = outer
+    conditions: list[ast.AST] = [names.value(wanted)]
+    while isinstance(node, ast.If):
+        conditions.append(node.test)
+        is_chained = len(node.orelse) == 1 and isinstance(node.orelse[0], ast.If)
+        node = node.orelse[0] if is_chained else ast.Pass()
+    conditions += [case.pattern for case in node.cases] if isinstance(node, ast.Match) else [node]
+    return any(_ASCEND.search(_word(n, names)) for test in conditions for n in ast.walk(test))

@@ -1,0 +1,86 @@
+"""Finds Python files, and parses them however they were saved."""
+
+import ast
+import codecs
+import contextlib
+import io
+import os
+import re
+import tokenize
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+
+_LARGEST_FILE = 8 << 20  # its tree takes some hundred times as much memory
+_OTHERS_CODE = frozenset({"__pycache__", "node_modules", "site-packages", "dist-packages"})
+# UTF-32's marks come first, because one of them begins with UTF-16's.
+_MARKS = (
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+    ((codecs.BOM_UTF8,), "utf-8-sig"),
+)
+
+
+class Unreadable(Exception):
+    def __init__(self, path: str, reason: object, line: int | None = None) -> None:
+        super().__init__(f"{path}:{line or 1}: not checked: {reason}")
+
+
+def python_files(paths: Iterable[str], on_error: Callable[[Unreadable], None]) -> Iterator[str]:
+    """Each file once. In a folder, hidden folders and virtual environments are passed over."""
+    seen = set()
+    for root in paths:
+        for path in _walk(root, on_error) if os.path.isdir(root) else [root]:
+            if (identity := os.path.realpath(path)) not in seen:
+                seen.add(identity)
+                yield path
+
+
+def _walk(root: str, on_error: Callable[[Unreadable], None]) -> Iterator[str]:
+    walk = os.walk(root, onerror=lambda e: on_error(Unreadable(e.filename, e.strerror)))
+    for folder, subfolders, files in walk:
+        subfolders[:] = sorted(name for name in subfolders if _is_users(folder, name))
+        paths = (os.path.join(folder, name) for name in sorted(files) if not name.startswith("."))
+        yield from (path for path in paths if path.lower().endswith(".py") and os.path.isfile(path))
+
+
+def _is_users(parent: str, name: str) -> bool:
+    markers = (os.path.join(parent, name, marker) for marker in ("pyvenv.cfg", "conda-meta"))
+    return not (name.startswith(".") or name in _OTHERS_CODE or any(map(os.path.exists, markers)))
+
+
+def parse(path: str) -> tuple[ast.Module, list[str]]:
+    """Return the file's tree and its lines."""
+    if path.lower().endswith(".ipynb"):
+        raise Unreadable(path, "it is a notebook; run `jupyter nbconvert --to script` on it first")
+    try:
+        with open(path, "rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+        if len(data) > _LARGEST_FILE:
+            raise Unreadable(path, f"it is larger than {_LARGEST_FILE >> 20} MiB")
+        text = re.sub(r"\r\n?", "\n", _decode(data)).rstrip("\x1a")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(text), text.split("\n")
+    except OSError as error:
+        raise Unreadable(path, error.strerror) from None
+    except SyntaxError as error:
+        raise Unreadable(path, f"syntax error: {error.msg}", error.lineno) from None
+    except ValueError as error:
+        raise Unreadable(path, error) from None
+    except (RecursionError, MemoryError):
+        raise Unreadable(path, "it is nested too deeply to parse") from None
+
+
+def _decode(data: bytes) -> str:
+    for marks, encoding in _MARKS:
+        if data.startswith(marks):
+            return data.decode(encoding, errors="replace")
+    if 0 in data[:2]:
+        return data.decode("utf-16-le" if data[0] else "utf-16-be")
+    with contextlib.suppress(SyntaxError, UnicodeError, LookupError):
+        return data.decode(tokenize.detect_encoding(io.BytesIO(data).readline)[0])
+    # Only ASCII matters to the rules, so a wrong guess is harmless if it keeps quotes and
+    # backslashes as they are. In GBK a backslash can be the second half of a character.
+    with contextlib.suppress(UnicodeError):
+        return data.decode("gb18030")
+    return data.decode("utf-8", errors="replace")

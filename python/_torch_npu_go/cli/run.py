@@ -1,0 +1,112 @@
+"""`torch-npu-go run`."""
+
+import argparse
+import json
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Iterable
+
+from .. import job
+from .errors import CommandError
+
+_PASSED_ON = {
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+}
+_SI_KERNEL = 0x80
+
+
+def main(arguments: argparse.Namespace) -> int:
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if not command or not command[0]:
+        raise CommandError("no command was given; try: torch-npu-go run -- python train.py")
+    # Before Go loads, so that its threads inherit the mask and the signals wait for _wait.
+    outer_mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
+    _apply_settings(arguments)
+    if arguments.report is not None:
+        _require_writable(arguments.report)
+    with tempfile.TemporaryDirectory(prefix="torch-npu-go-", ignore_cleanup_errors=True) as records:
+        status = _wait(_spawn(command, os.environ | job.environment(records), outer_mask))
+        try:
+            summary = job.summarize(records)
+        except RuntimeError as error:
+            raise CommandError(error, status or 2) from None
+    try:
+        if arguments.report is not None:
+            report = summary.report | {"command": command, "exit_status": status}
+            _write_report(arguments.report, report, status)
+    finally:
+        print(f"\ntorch-npu-go: {summary.text}", end="", file=sys.stderr)
+    return status
+
+
+def _apply_settings(arguments: argparse.Namespace) -> None:
+    from .. import core
+
+    settings = {
+        "TORCH_NPU_GO_DEVICES": arguments.devices,
+        "TORCH_NPU_GO_CHIP": arguments.chip,
+        "TORCH_NPU_GO_MEMORY": arguments.memory,
+        "TORCH_NPU_GO_STRICT": "1" if arguments.strict else None,
+        "TORCH_NPU_GO_CUDA": "0" if arguments.no_cuda else None,
+    }
+    os.environ.update({name: value for name, value in settings.items() if value is not None})
+    try:
+        core.call("activation")
+    except (ValueError, RuntimeError) as error:
+        raise CommandError(error) from None
+
+
+def _require_writable(path: str) -> None:
+    """Find out now, not after a long job, and leave an earlier report as it is."""
+    folder = os.path.dirname(path) or "."
+    if not path or os.path.isdir(path):
+        raise CommandError(f"--report needs the name of a file, not {path!r}")
+    if not os.path.isdir(folder):
+        raise CommandError(f"cannot write the report: there is no folder {folder!r}")
+    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
+        raise CommandError(f"cannot write the report to {path!r}: permission denied")
+
+
+def _write_report(path: str, report: dict[str, object], status: int) -> None:
+    try:
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(json.dumps(report, indent=2) + "\n")
+    except OSError as error:
+        raise CommandError(f"cannot write the report: {error}", status or 2) from None
+
+
+def _spawn(command: list[str], environment: dict[str, str], mask: Iterable[int]) -> int:
+    # If it were ignored, as a parent may leave it, the exit status would be thrown away.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+    try:
+        return os.posix_spawnp(
+            command[0], command, environment, setsigmask=mask, setsigdef=ignored_by_python
+        )
+    except OSError as error:
+        hint = "; put `python` before a script" if command[0].endswith(".py") else ""
+        status = 127 if isinstance(error, FileNotFoundError) else 126  # as a shell has them
+        raise CommandError(f"cannot run {command[0]!r}: {error.strerror}{hint}", status) from None
+
+
+def _wait(child: int) -> int:
+    """Pass signals on until the child ends. Return its status as a shell would."""
+    while True:
+        ended, status = os.waitpid(child, os.WNOHANG)
+        if ended:
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else 128 - code
+        caught = signal.sigtimedwait({*_PASSED_ON, signal.SIGCHLD}, 1)
+        if caught is None or caught.si_signo == signal.SIGCHLD:
+            continue
+        # Ctrl-C and Ctrl-\ reach the child by themselves, and twice would cut its clean-up short.
+        is_typed = caught.si_code == _SI_KERNEL and caught.si_signo != signal.SIGHUP
+        if not is_typed:
+            os.kill(child, caught.si_signo)
