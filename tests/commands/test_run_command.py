@@ -101,7 +101,7 @@ def test_one_summary_covers_all_ranks_however_they_end(tmp_path):
         env={"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "TORCH_NPU_GO_CUDA": "1"},
     )
     assert (result.returncode, result.stdout) == (3, "2\n"), result.stderr
-    assert result.stderr.count(f"{path}:10: float64 (ranks 0, 1)") == 1
+    assert result.stderr.count(f"{path}:10: float64 (ranks 0, 1)") == 1, result.stderr
     summary = json.loads(report.read_text())
     assert (summary["exit_status"], summary["chips"]) == (3, ["Ascend910B4"])
     [finding] = summary["findings"]
