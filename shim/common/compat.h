@@ -1,7 +1,11 @@
 // Every difference between the supported torch versions.
 #pragma once
 
+#include <c10/core/StorageImpl.h>
+#include <c10/util/Optional.h>
 #include <torch/version.h>
+
+#include <optional>
 
 #define NPU_TORCH_AT_LEAST(major, minor) \
   (TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= (major) * 100 + (minor))
@@ -14,3 +18,44 @@
 #define NPU_HAS_HOST_ALLOCATOR NPU_TORCH_AT_LEAST(2, 8)
 // torch::CapturedTraceback, which gives C++ the Python frames.
 #define NPU_HAS_TRACEBACKS NPU_TORCH_AT_LEAST(2, 1)
+
+// torch 2.0 is served as far as FSDP needs. What it alone needs is in the
+// torch20* files, and a file that it cannot have is left out whole.
+#define NPU_TORCH_2_0 (!NPU_TORCH_AT_LEAST(2, 1))
+
+#if NPU_TORCH_2_0
+#define NPU_OVERRIDE_AFTER_2_0
+#define NPU_CONST_IN_2_0 const
+#define NPU_NOEXCEPT_IN_2_0 noexcept
+// What the CPU does with an op that has no derivative.
+#define NPU_AUTOGRAD_FALLBACK torch::CppFunction::makeFallthrough()
+#define NPU_COALESCED_OP c10d::OpType::UNKNOWN
+#else
+#define NPU_OVERRIDE_AFTER_2_0 override
+#define NPU_CONST_IN_2_0
+#define NPU_NOEXCEPT_IN_2_0
+#define NPU_AUTOGRAD_FALLBACK torch::autograd::basicAutogradNotImplementedFallback()
+#define NPU_COALESCED_OP c10d::OpType::COALESCED
+#endif
+
+namespace npu {
+
+// The optional in torch's signatures.
+#if NPU_TORCH_2_0
+template <typename T>
+using Optional = c10::optional<T>;
+#else
+template <typename T>
+using Optional = std::optional<T>;
+#endif
+
+// For writing, which in newer versions ends any copy-on-write sharing.
+inline c10::DataPtr& mutable_data_ptr(c10::StorageImpl& storage) {
+#if NPU_TORCH_2_0
+  return storage.data_ptr();
+#else
+  return storage.mutable_data_ptr();
+#endif
+}
+
+}  // namespace npu

@@ -31,7 +31,7 @@ void release_to_go(void* memory) {
 // All of our memory is host memory.
 template <typename Base>
 struct InHostMemory : Base {
-  void copy_data(void* to, const void* from, size_t bytes) const override {
+  void copy_data(void* to, const void* from, size_t bytes) const NPU_OVERRIDE_AFTER_2_0 {
     std::memcpy(to, from, bytes);
   }
 };
@@ -98,7 +98,9 @@ using DeviceAllocatorBase = c10::Allocator;
 #endif
 
 struct DeviceAllocator final : InHostMemory<DeviceAllocatorBase> {
-  c10::DataPtr allocate(size_t bytes) override { return allocate_on(resolve(-1), bytes); }
+  c10::DataPtr allocate(size_t bytes) NPU_CONST_IN_2_0 override {
+    return allocate_on(resolve(-1), bytes);
+  }
   c10::DeleterFnPtr raw_deleter() const override { return &release_to_go; }
 };
 
@@ -125,7 +127,7 @@ using PinnedAllocatorBase = c10::Allocator;
 #endif
 
 struct PinnedAllocator final : InHostMemory<PinnedAllocatorBase> {
-  c10::DataPtr allocate(size_t bytes) override {
+  c10::DataPtr allocate(size_t bytes) NPU_CONST_IN_2_0 override {
     void* memory = nullptr;
     if (bytes != 0) {
       check(api().allocate_pinned(bytes, &memory));
@@ -140,7 +142,7 @@ c10::Allocator* host_allocator = nullptr;
 
 // Stands in front of torch's CPU allocator.
 struct SteerableAllocator final : InHostMemory<c10::Allocator> {
-  c10::DataPtr allocate(size_t bytes) override {
+  c10::DataPtr allocate(size_t bytes) NPU_CONST_IN_2_0 override {
     if (steered_to == SteerCpuAllocations::kToHost) {
       return host_allocator->allocate(bytes);
     }

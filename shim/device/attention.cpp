@@ -1,5 +1,8 @@
 // Chooses scaled_dot_product_attention's kernel. Left alone, a new device
 // always gets the one that keeps the whole matrix of scores.
+#include "common/compat.h"
+
+#if !NPU_TORCH_2_0  // which lets no outside device choose
 #include <ATen/Context.h>
 #include <ATen/SDPBackend.h>
 #include <ATen/native/transformers/attention.h>
@@ -31,3 +34,4 @@ int64_t choose_attention(const at::Tensor& query, const at::Tensor& key, const a
 namespace at::native {
 REGISTER_PRIVATEUSE1_DISPATCH(_fused_sdp_choice_stub, &npu::choose_attention);
 }
+#endif

@@ -1,5 +1,8 @@
 // Autocast as one boxed kernel; npucore/autocast says which op gets which
 // policy. ATen's own templates would double the time that shim takes to compile.
+#include "common/compat.h"
+
+#if !NPU_TORCH_2_0  // which has no dispatch key for it
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
@@ -105,3 +108,4 @@ NPU_EXPORT npu_error* npu_shim_set_autocast_policy(const char* op, int64_t polic
 }
 
 }  // namespace npu
+#endif

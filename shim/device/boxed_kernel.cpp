@@ -1,6 +1,8 @@
 #include "device/boxed_kernel.h"
 
+#include "common/compat.h"
 #include "device/allocators.h"
+#include "device/autograd_threads.h"
 #include "device/generator.h"
 #include "device/observers.h"
 #include "device/runtime.h"
@@ -48,6 +50,9 @@ void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, c10::Dispatch
   const auto breach = plan.limits.before(torch::jit::last(stack, count));
   plan.ordering.before(device.index(), torch::jit::last(stack, count));
   note_host_wait(op);
+  if constexpr (NPU_TORCH_2_0) {
+    note_backward_on(device.index());  // its engine never asks the guard for a stream
+  }
   const KernelMark mark(plan.schema.name(), device.index());
 
   // The ops that a CPU kernel calls are its own business: the CPU's autocast

@@ -38,9 +38,8 @@ void CollectiveOrder::host_waits() const {
   }
 }
 
-std::optional<c10::Stream> CollectiveOrder::stream() const {
-  return launched_.done != 0 && !is_barrier_ ? std::optional(to_c10(launched_.stream))
-                                             : std::nullopt;
+Optional<c10::Stream> CollectiveOrder::stream() const {
+  return launched_.done != 0 && !is_barrier_ ? to_c10(launched_.stream) : Optional<c10::Stream>();
 }
 
 }  // namespace npu

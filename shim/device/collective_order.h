@@ -7,6 +7,7 @@
 
 #include <optional>
 
+#include "common/compat.h"
 #include "device/accesses.h"
 
 namespace npu {
@@ -30,7 +31,7 @@ class CollectiveOrder {
   void stream_waits() const;
   void host_waits() const;
   // A future completed on this stream passes the order on to whoever waits for it.
-  std::optional<c10::Stream> stream() const;
+  Optional<c10::Stream> stream() const;
 
  private:
   Accesses accesses_;

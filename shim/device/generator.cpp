@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 
+#include "common/compat.h"
 #include "device/runtime.h"
 
 namespace npu {
@@ -33,11 +34,11 @@ class Generator final : public c10::GeneratorImpl {
     return state_.seed;
   }
 
-  void set_offset(uint64_t offset) override {
+  void set_offset(uint64_t offset) NPU_OVERRIDE_AFTER_2_0 {
     TORCH_CHECK(offset % kOffsetStep == 0, "offset must be a multiple of 4");
     state_.offset = offset;
   }
-  uint64_t get_offset() const override { return state_.offset; }
+  uint64_t get_offset() const NPU_OVERRIDE_AFTER_2_0 { return state_.offset; }
 
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
     const at::TensorBase bytes = at::detail::empty_cpu({sizeof state_}, at::kByte);
@@ -67,7 +68,7 @@ class Generator final : public c10::GeneratorImpl {
 };
 
 SeedAndOffset take_offset(const at::Generator& generator) {
-  c10::GeneratorImpl& impl = *generator.unsafeGetGeneratorImpl();
+  Generator& impl = *generator.get<Generator>();
   const std::lock_guard<std::mutex> lock(impl.mutex_);
   const SeedAndOffset taken{impl.current_seed(), impl.get_offset()};
   impl.set_offset(taken.offset + kOffsetStep);

@@ -3,6 +3,7 @@
 // of each wait so that it can tell what a card would have left unordered.
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
+#include "common/compat.h"
 #include "device/allocators.h"
 #include "device/autograd_threads.h"
 #include "device/runtime.h"
@@ -34,17 +35,17 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     setDevice(device);
     return previous;
   }
-  void synchronizeDevice(c10::DeviceIndex device) const override {
+  void synchronizeDevice(c10::DeviceIndex device) const NPU_OVERRIDE_AFTER_2_0 {
     check(api().synchronize_device(resolve(device)));
   }
 
-  c10::Stream getStream(c10::Device device) const override {
+  c10::Stream getStream(c10::Device device) const NPU_NOEXCEPT_IN_2_0 override {
     return to_c10(current_stream(resolve(device.index())));
   }
   c10::Stream getDefaultStream(c10::Device device) const override {
     return to_c10({resolve(device.index()), 0});
   }
-  c10::Stream getNewStream(c10::Device device, int priority) const override {
+  c10::Stream getNewStream(c10::Device device, int priority) const NPU_OVERRIDE_AFTER_2_0 {
     npu_stream stream{resolve(device.index()), 0};
     check(api().stream_from_pool(stream.device, priority, &stream.id));
     return to_c10(stream);
@@ -52,7 +53,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   c10::Stream getStreamFromGlobalPool(c10::Device device, bool high_priority) const override {
     return getNewStream(device, high_priority ? -1 : 0);
   }
-  c10::Stream exchangeStream(c10::Stream stream) const override {
+  c10::Stream exchangeStream(c10::Stream stream) const NPU_NOEXCEPT_IN_2_0 override {
     const c10::Stream previous = getStream(stream.device());
     set_stream(to_abi(stream));
     note_backward_on(previous.device_index());  // the engine sets each node's stream
@@ -84,7 +85,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
       check(api().wait_event(event_handle(event), to_abi(stream)));
     }
   }
-  void synchronizeEvent(void* event) const override {
+  void synchronizeEvent(void* event) const NPU_OVERRIDE_AFTER_2_0 {
     if (event != nullptr) {
       check(api().synchronize_event(event_handle(event)));
     }
@@ -93,7 +94,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     synchronizeEvent(event);
     return true;
   }
-  double elapsedTime(void* start, void* end, c10::DeviceIndex) const override {
+  double elapsedTime(void* start, void* end, c10::DeviceIndex) const NPU_OVERRIDE_AFTER_2_0 {
     TORCH_CHECK(start && end, "Both events must be recorded before calculating elapsed time.");
     double milliseconds = 0;
     check(api().elapsed_ms(event_handle(start), event_handle(end), &milliseconds));

@@ -1,4 +1,7 @@
 // What ATen and DDP ask of an accelerator, apart from its guard and kernels.
+#include "common/compat.h"
+
+#if !NPU_TORCH_2_0  // which has no hooks
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
@@ -68,3 +71,4 @@ const bool hooks_registered = (at::RegisterPrivateUse1HooksInterface(new Hooks),
 namespace c10d {
 C10_REGISTER_TYPED_CLASS(TimerRegistry, npu::kDeviceType, npu::ReducerTimer);
 }
+#endif

@@ -6,6 +6,7 @@
 
 #include <mutex>
 
+#include "common/compat.h"
 #include "device/boxed_kernel.h"
 #include "device/native_ops.h"
 #include "device/twins.h"
@@ -75,8 +76,9 @@ void mirror_cpu_kernels(DispatchKey npu_key) {
   torch::Library& aten = library("aten", npu_key);
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
-    const auto op = name.name.rfind("aten::", 0) == 0 ? dispatcher.findSchema(name) : std::nullopt;
-    if (op && op->hasKernelForDispatchKey(kCpuKey) && !op->hasKernelForDispatchKey(npu_key)) {
+    const auto op = dispatcher.findSchema(name);
+    if (op && name.name.rfind("aten::", 0) == 0 && op->hasKernelForDispatchKey(kCpuKey) &&
+        !op->hasKernelForDispatchKey(npu_key)) {
       aten.impl(c10::toString(name).c_str(),
                 needs_no_twins(op->schema(), kCpuKey)
                     ? torch::CppFunction::makeFromBoxedFunction<&run_in_place<kCpuKey>>()
@@ -100,9 +102,11 @@ void register_dense() {
 
 void register_kernels() {
   register_dense();
+#if !NPU_TORCH_2_0  // which has only dense tensors on an outside device
   mirror_cpu_kernels<DispatchKey::SparseCPU>(DispatchKey::SparsePrivateUse1);
   mirror_cpu_kernels<DispatchKey::SparseCsrCPU>(DispatchKey::SparseCsrPrivateUse1);
   mirror_cpu_kernels<DispatchKey::NestedTensorCPU>(DispatchKey::NestedTensorPrivateUse1);
+#endif
 
   for (const DispatchKey key : {DispatchKey::PrivateUse1, DispatchKey::SparsePrivateUse1,
                                 DispatchKey::AutogradPrivateUse1}) {
@@ -112,8 +116,7 @@ void register_kernels() {
   // Older versions leave ops that have no derivative with no kernel at all.
   if (!c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(
           DispatchKey::AutogradPrivateUse1)) {
-    library("_", DispatchKey::AutogradPrivateUse1)
-        .fallback(torch::autograd::basicAutogradNotImplementedFallback());
+    library("_", DispatchKey::AutogradPrivateUse1).fallback(NPU_AUTOGRAD_FALLBACK);
   }
 }
 

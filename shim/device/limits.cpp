@@ -99,7 +99,7 @@ void judge_new_tensor(c10::ScalarType dtype) {
   }
 }
 
-void judge_memory_format(const char* op, std::optional<c10::MemoryFormat> format) {
+void judge_memory_format(const char* op, Optional<c10::MemoryFormat> format) {
   const bool is_channels_last =
       format == c10::MemoryFormat::ChannelsLast || format == c10::MemoryFormat::ChannelsLast3d;
   if (C10_UNLIKELY(is_channels_last) && !is_unjudged) {

@@ -9,6 +9,8 @@
 
 #include "abi/limits.h"
 
+#include "common/compat.h"
+
 namespace npu {
 
 // Returns the setting that it replaces.
@@ -59,7 +61,7 @@ std::string name_in_limits(const c10::OperatorName& op);
 bool is_judged(const at::Tensor& tensor);
 
 void judge_new_tensor(c10::ScalarType dtype);
-void judge_memory_format(const char* op, std::optional<c10::MemoryFormat> format);
+void judge_memory_format(const char* op, Optional<c10::MemoryFormat> format);
 void judge_copy(const at::Tensor& target, const at::Tensor& source);
 // For a cast to float64 that names no device. Gives the dtype to cast to.
 c10::ScalarType judge_cast_to_double();

@@ -7,11 +7,13 @@
 #include <ATen/ops/view_native.h>
 #include <c10/core/DeviceGuard.h>
 
+#include "common/compat.h"
 #include "device/allocators.h"
 #include "device/limits.h"
 #include "device/observers.h"
 #include "device/ordering.h"
 #include "device/runtime.h"
+#include "device/torch20.h"
 #include "device/twins.h"
 
 namespace npu {
@@ -22,9 +24,11 @@ constexpr c10::DispatchKeySet kDenseNpu(c10::DispatchKey::PrivateUse1);
 // Makes the device that a factory was asked for the current one.
 class FactoryScope {
  public:
-  FactoryScope(std::optional<c10::Device> device, std::optional<bool> pin_memory)
-      : outer_(current_device()) {
+  FactoryScope(Optional<c10::Device> device, Optional<bool> pin_memory) : outer_(current_device()) {
     TORCH_CHECK(!pin_memory.value_or(false), "Only dense CPU tensors can be pinned");
+    if constexpr (NPU_TORCH_2_0) {
+      start_from_python();
+    }
     set_device_unchecked(resolve(device ? device->index() : -1));
   }
   ~FactoryScope() { set_device_unchecked(outer_); }
@@ -33,9 +37,9 @@ class FactoryScope {
   c10::DeviceIndex outer_;
 };
 
-at::Tensor empty(at::IntArrayRef size, std::optional<at::ScalarType> dtype,
-                 std::optional<at::Layout>, std::optional<c10::Device> device,
-                 std::optional<bool> pin_memory, std::optional<at::MemoryFormat> format) {
+at::Tensor empty(at::IntArrayRef size, Optional<at::ScalarType> dtype, Optional<at::Layout>,
+                 Optional<c10::Device> device, Optional<bool> pin_memory,
+                 Optional<at::MemoryFormat> format) {
   const FactoryScope scope(device, pin_memory);
   judge_new_tensor(c10::dtype_or_default(dtype));
   judge_memory_format("empty", format);
@@ -44,8 +48,8 @@ at::Tensor empty(at::IntArrayRef size, std::optional<at::ScalarType> dtype,
 }
 
 at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride,
-                         std::optional<at::ScalarType> dtype, std::optional<at::Layout>,
-                         std::optional<c10::Device> device, std::optional<bool> pin_memory) {
+                         Optional<at::ScalarType> dtype, Optional<at::Layout>,
+                         Optional<c10::Device> device, Optional<bool> pin_memory) {
   const FactoryScope scope(device, pin_memory);
   judge_new_tensor(c10::dtype_or_default(dtype));
   return at::detail::empty_strided_generic(size, stride, device_allocator(), kDenseNpu,

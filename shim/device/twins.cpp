@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "common/compat.h"
 #include "device/allocators.h"
 
 namespace npu {
@@ -20,7 +21,7 @@ void end_borrow(void* storage) { StoragePointer::reclaim(static_cast<c10::Storag
 // Keeps the npu storage alive, in case a user's kernel keeps the twin. Asking
 // for mutable data ends any copy-on-write sharing, which the twin would not see.
 c10::DataPtr borrow(StoragePointer npu) {
-  void* data = npu->mutable_data();
+  void* data = mutable_data_ptr(*npu).get();
   return {data, npu.release(), &end_borrow, c10::Device(c10::kCPU)};
 }
 
@@ -162,7 +163,7 @@ at::Tensor Twins::adopt(at::Tensor result, c10::Device device) {
     return view_on(adopt_storage(storage, device), c10::DispatchKey::PrivateUse1, impl);
   }
   // Nobody else has seen this tensor, so it can simply change its device.
-  storage.mutable_data_ptr().unsafe_set_device(device);
+  mutable_data_ptr(*storage.unsafeGetStorageImpl()).unsafe_set_device(device);
   storage.unsafeGetStorageImpl()->set_allocator(device_allocator());
   impl._change_backend_component_keys(device);
   impl.set_storage_keep_dtype(storage);

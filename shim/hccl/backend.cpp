@@ -158,7 +158,7 @@ Backend::WorkPtr Backend::_allgather_base(at::Tensor& output, at::Tensor& input,
 Backend::WorkPtr Backend::allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                                           const c10d::AllgatherOptions& opts) {
   return gather_into(outputs, inputs,
-                     {NPU_HCCL_ALL_GATHER, OpType::COALESCED, "hccl:all_gather", opts.timeout});
+                     {NPU_HCCL_ALL_GATHER, NPU_COALESCED_OP, "hccl:all_gather", opts.timeout});
 }
 
 Backend::WorkPtr Backend::gather_into_tensor(at::Tensor& output, at::Tensor& input,
@@ -277,12 +277,8 @@ Backend::WorkPtr Backend::endCoalescing() {
     whole->device = std::max(whole->device, part->device);
     whole->is_collective |= part->is_collective;
   }
-  return c10::make_intrusive<Work>(group_, std::move(whole), rank_, OpType::COALESCED, sequence_,
+  return c10::make_intrusive<Work>(group_, std::move(whole), rank_, NPU_COALESCED_OP, sequence_,
                                    nullptr);
-}
-
-c10d::ErrorType Backend::getError() {
-  return group_->has_failed() ? c10d::ErrorType::COMM_ERROR : c10d::ErrorType::SUCCESS;
 }
 
 void Backend::abort() {

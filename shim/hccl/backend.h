@@ -3,6 +3,7 @@
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
+#include "common/compat.h"
 #include "hccl/group.h"
 #include "hccl/request.h"
 #include "hccl/work.h"
@@ -32,14 +33,15 @@ class Backend final : public c10d::Backend {
                               const c10d::AllgatherOptions& opts) override;
   WorkPtr _allgather_base(at::Tensor& output, at::Tensor& input,
                           const c10d::AllgatherOptions& opts) override;
-  WorkPtr allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
-                                          const c10d::AllgatherOptions& opts) override;
+  WorkPtr allgather_into_tensor_coalesced(
+      Tensors& outputs, Tensors& inputs, const c10d::AllgatherOptions& opts) NPU_OVERRIDE_AFTER_2_0;
   WorkPtr reduce_scatter(Tensors& outputs, TensorLists& inputs,
                          const c10d::ReduceScatterOptions& opts) override;
   WorkPtr _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
                                const c10d::ReduceScatterOptions& opts) override;
   WorkPtr reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
-                                          const c10d::ReduceScatterOptions& opts) override;
+                                          const c10d::ReduceScatterOptions& opts)
+      NPU_OVERRIDE_AFTER_2_0;
   WorkPtr gather(TensorLists& outputs, Tensors& inputs, const c10d::GatherOptions& opts) override;
   WorkPtr scatter(Tensors& outputs, TensorLists& inputs, const c10d::ScatterOptions& opts) override;
   WorkPtr alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAllOptions& opts) override;
@@ -50,15 +52,19 @@ class Backend final : public c10d::Backend {
   WorkPtr recv(Tensors& tensors, int peer, int tag) override;
   WorkPtr recvAnysource(Tensors& tensors, int tag) override;
 
-  bool supportsCoalescing() const override { return true; }
+  bool supportsCoalescing() const NPU_OVERRIDE_AFTER_2_0 { return true; }
   void startCoalescing() override;
-  WorkPtr endCoalescing() override;
+  WorkPtr endCoalescing() NPU_OVERRIDE_AFTER_2_0;
 
   void setSequenceNumberForGroup() override {}  // every rank starts at 0
   uint64_t getSequenceNumberForGroup() override { return sequence_; }
-  c10d::ErrorType getError() override;
-  void abort() override;
-  void shutdown() override { group_->close(/*linger=*/true); }
+#if !NPU_TORCH_2_0
+  c10d::ErrorType getError() override {
+    return group_->has_failed() ? c10d::ErrorType::COMM_ERROR : c10d::ErrorType::SUCCESS;
+  }
+#endif
+  void abort() NPU_OVERRIDE_AFTER_2_0;
+  void shutdown() NPU_OVERRIDE_AFTER_2_0 { group_->close(/*linger=*/true); }
 
   // Only newer versions of torch have these to override.
   WorkPtr gather_into_tensor(at::Tensor& output, at::Tensor& input,

@@ -4,6 +4,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include "common/collectives.h"
+#include "common/compat.h"
 #include "common/core.h"
 #include "hccl/backend.h"
 
@@ -67,9 +68,9 @@ TORCH_LIBRARY_FRAGMENT(_torch_npu_go, m) {
   m.def("hccl_store_set", [](int64_t id, std::string key, std::string value) {
     open_group(id)->host()->store->set(key, value);
   });
-  m.def("hccl_store_find", [](int64_t id, std::string key) -> std::optional<std::string> {
+  m.def("hccl_store_find", [](int64_t id, std::string key) -> Optional<std::string> {
     const auto value = open_group(id)->host()->find(key);
-    return value ? std::optional(std::string(value->begin(), value->end())) : std::nullopt;
+    return value ? std::string(value->begin(), value->end()) : Optional<std::string>();
   });
 }
 

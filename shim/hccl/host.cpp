@@ -73,7 +73,7 @@ Host& host_of(void* host) { return **static_cast<std::shared_ptr<Host>*>(host); 
 
 // Wheels ship no Gloo headers, so Python makes the backend, in a group of ours.
 Connection* dial(const Host& host, int peer, const char* name, int64_t timeout_ms) {
-  const auto carrier = c10::make_intrusive<c10d::ProcessGroup>(host.store, host.rank > peer, 2);
+  const auto carrier = c10::make_intrusive<c10d::ProcessGroup>(host.rank > peer, 2);
   call_python("_torch_npu_go::hccl_dial", {carrier, host.group_id, name, timeout_ms});
   return new Connection(carrier->getBackend(c10::DeviceType::CPU));
 }

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <c10/core/InferenceMode.h>
 
+#include "common/compat.h"
 #include "device/limits.h"
 
 namespace npu::hccl {
@@ -17,11 +18,13 @@ npu_hccl_dtype to_abi(at::ScalarType dtype) {
     case at::kInt: return NPU_HCCL_INT32;
     case at::kLong: return NPU_HCCL_INT64;
     case at::kByte: return NPU_HCCL_UINT8;
+#if !NPU_TORCH_2_0
     case at::kUInt16: return NPU_HCCL_UINT16;
     case at::kUInt32: return NPU_HCCL_UINT32;
     case at::kUInt64: return NPU_HCCL_UINT64;
     case at::kFloat8_e4m3fn: return NPU_HCCL_FLOAT8_E4M3;
     case at::kFloat8_e5m2: return NPU_HCCL_FLOAT8_E5M2;
+#endif
     case at::kHalf: return NPU_HCCL_FLOAT16;
     case at::kBFloat16: return NPU_HCCL_BFLOAT16;
     case at::kFloat: return NPU_HCCL_FLOAT32;
@@ -82,10 +85,10 @@ Request& Request::reduction(const c10d::ReduceOp& op) {
 }
 
 void Request::admit(const at::Tensor& tensor, Layout layout) {
-  TORCH_CHECK_VALUE(
-      tensor.is_privateuseone() && tensor.layout() == at::kStrided && !tensor.is_nested(),
-      "Tensors must be NPU and dense, and hccl was given a ", tensor.layout(), " one on ",
-      tensor.device());
+  TORCH_CHECK_VALUE(tensor.device().type() == c10::kPrivateUse1 &&
+                        tensor.layout() == at::kStrided && !tensor.is_nested(),
+                    "Tensors must be NPU and dense, and hccl was given a ", tensor.layout(),
+                    " one on ", tensor.device());
   TORCH_CHECK_VALUE(layout == Layout::kAny || tensor.is_contiguous() ||
                         tensor.is_contiguous(tensor.suggest_memory_format()),
                     "Tensors must be contiguous; call .contiguous() first");

@@ -3,6 +3,7 @@
 
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
+#include "common/compat.h"
 #include "hccl/group.h"
 
 namespace npu::hccl {
@@ -12,7 +13,7 @@ class Work final : public c10d::Work {
   // The title is the profiler's name for the call, or null when nobody records.
   Work(std::shared_ptr<Group> group, std::shared_ptr<Task> task, int rank, c10d::OpType type,
        uint64_t sequence, const char* title)
-      : c10d::Work(rank, type, title, title ? std::optional(task->results) : std::nullopt),
+      : c10d::Work(rank, type, title, title ? task->results : Optional<std::vector<at::Tensor>>()),
         group_(std::move(group)),
         task_(std::move(task)),
         sequence_(sequence) {}
@@ -43,7 +44,7 @@ class Work final : public c10d::Work {
   void abort() override { group_->abort("aborted one of its calls"); }
   std::vector<at::Tensor> result() override { return task_->results; }
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override { return group_->future(task_); }
-  uint64_t getSequencenumber() const override { return sequence_; }
+  uint64_t getSequencenumber() const NPU_OVERRIDE_AFTER_2_0 { return sequence_; }
 
   const std::shared_ptr<Task>& task() const { return task_; }
 

@@ -13,6 +13,8 @@ from pathlib import Path
 from .sources import INCLUDE_FOLDERS
 
 _OLDEST_TORCH = (2, 7)
+# Served as far as FSDP needs, since that release is where it cannot find an NPU.
+_LEGACY_TORCH = (2, 0)
 _NEWEST_TORCH_TRIED = (2, 16)
 
 
@@ -26,7 +28,7 @@ class Toolchain:
 
         self.torch_version = str(torch.__version__)
         self._release = tuple(int(part) for part in re.findall(r"\d+", self.torch_version)[:2])
-        if self._release < _OLDEST_TORCH:
+        if self._release < _OLDEST_TORCH and self._release != _LEGACY_TORCH:
             raise BuildError(
                 f"The built-in NPU of torch_npu_go does not support torch {self.torch_version}. "
                 'Upgrade with: pip install "torch>=2.7"'

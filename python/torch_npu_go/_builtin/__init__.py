@@ -11,6 +11,10 @@ from . import findings, kernels, shim
 
 
 def install() -> None:
+    if shim.ON_TORCH_2_0:
+        from . import torch20
+
+        torch20.backport()
     taken_by = torch._C._get_privateuse1_backend_name()
     if taken_by != "privateuseone":
         raise ImportError(

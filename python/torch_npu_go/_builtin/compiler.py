@@ -13,7 +13,9 @@ from torch.utils._pytree import tree_leaves
 
 
 def compile_fx(inductor: Callable[..., Any]) -> Callable[..., Any]:
-    def compile_graph(model_: Any, example_inputs_: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+    def compile_graph(
+        model_: Any, example_inputs_: Sequence[Any], *args: Any, **kwargs: Any
+    ) -> Any:
         if not _touches_npu(model_, example_inputs_):
             return inductor(model_, example_inputs_, *args, **kwargs)
         from torch._dynamo.backends.registry import lookup_backend

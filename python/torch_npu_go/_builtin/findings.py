@@ -66,6 +66,8 @@ def flush_record() -> None:
 def _report_kernel(kind: str, op: str, detail: str, scalar_type: int) -> str:
     """Implements the op of shim/device/findings.cpp."""
     caller = sys._getframe().f_back
+    while caller is not None and module_of(caller).startswith("torch_npu_go.patches."):
+        caller = caller.f_back
     if caller is not None and kind in _EXCUSED.get(module_of(caller), ()):
         return ""
     if kind == "complex" and sys.modules["torch_npu"].npu.is_jit_compile_false():

@@ -9,6 +9,8 @@ import torch
 
 from _torch_npu_go import _native, core, shim_build
 
+ON_TORCH_2_0 = torch.__version__.startswith("2.0.")
+
 
 class _Error(ctypes.Structure):
     """npu_error of pyext/abi/gate.h."""
@@ -49,8 +51,9 @@ def _call_for_int(name: str, *arguments: int) -> int:
 
 def load() -> None:
     call("install", ctypes.c_void_p(_native.gate_address()))
-    for op, policy in core.call("autocast_policies").items():
-        call("set_autocast_policy", op.encode(), policy)
+    if not ON_TORCH_2_0:
+        for op, policy in core.call("autocast_policies").items():
+            call("set_autocast_policy", op.encode(), policy)
     # Unlike PyDLL, CDLL lets go of the GIL.
     atexit.register(ctypes.CDLL(_library()._name).npu_shim_await_autograd_threads)
 
@@ -96,6 +99,10 @@ def stream_from_pool(device: int, priority: int) -> int:
 
 
 def default_generator(device: int) -> torch.Generator:
+    if ON_TORCH_2_0:
+        from .torch20 import seeds
+
+        return seeds.default_generator(device)
     with torch._C._DisableTorchDispatch():
         generator: torch.Generator = torch.ops._torch_npu_go.default_generator(device)
     return generator

@@ -1,0 +1,86 @@
+"""Lets torch 2.0's process groups have a backend for the NPU."""
+
+import ctypes
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed import distributed_c10d
+
+from .refusals import refuse
+from .wrapping import Function, around
+
+
+def backport() -> None:
+    _backport_carriers()
+    _backport_backend_strings()
+    _backport_group_setup()
+
+
+def _backport_carriers() -> None:
+    """What torch_npu needs to hand a group to shim/hccl."""
+    group: Any = dist.ProcessGroup
+    group.boxed = _boxed
+    group.unbox = staticmethod(lambda _: refuse("hccl between hosts"))
+
+    @around("__init__", group)
+    def construct(original: Function, self: Any, *args: Any) -> None:
+        original(self, *args, *([group.Options("undefined")] if len(args) == 3 else []))
+
+
+def _boxed(group: dist.ProcessGroup) -> Any:
+    # pybind11 keeps the address of the C++ object just after the header.
+    address = ctypes.c_void_p.from_address(id(group) + object.__basicsize__).value
+    return torch.ops._torch_npu_go.group_at(address)
+
+
+def _backport_backend_strings() -> None:
+    @around("register_backend", dist.Backend)
+    def register(
+        original: Function, name: str, func: Any, extended_api: bool = False, devices: Any = None
+    ) -> None:
+        original(name, func, extended_api)
+        if devices == ["npu"]:
+            setattr(dist.Backend, name.upper(), name)  # in lower case, as get_backend() gives it
+
+    @around("__init__", distributed_c10d.BackendConfig)
+    def configure(original: Function, self: Any, backend: str) -> None:
+        pairs = {"hccl": "npu:hccl", "undefined": "cpu:gloo,npu:hccl"}.get(backend.lower(), backend)
+        if ":" not in pairs:
+            return original(self, backend)  # type: ignore[no-any-return]
+        self.device_backend_map = {}
+        for pair in pairs.lower().split(","):
+            device, _, name = pair.partition(":")
+            if name not in dist.Backend.backend_list or device in self.device_backend_map:
+                raise ValueError(
+                    f"Invalid device:backend pairing {pair!r} in {backend!r}. Name each device "
+                    "once, with a known backend, as in 'cpu:gloo,npu:hccl'."
+                )
+            self.device_backend_map[device] = name
+
+
+def _backport_group_setup() -> None:
+    @around("init_process_group", dist, distributed_c10d)
+    def initialise(original: Function, *args: Any, device_id: Any = None, **kwargs: Any) -> None:
+        # It lets a backend connect early, and hccl has no use for that.
+        if device_id is not None and getattr(device_id, "index", None) is None:
+            raise ValueError("init_process_group's device_id must be a device with an index")
+        original(*args, **kwargs)
+
+    @around("_new_process_group_helper", distributed_c10d)
+    def new_group(original: Function, *args: Any, **kwargs: Any) -> Any:
+        group = original(*args, **kwargs)
+        if _has_only_hccl(group):
+            # barrier() looks for the CPU's backend, whatever the group has.
+            hccl = group._get_backend(torch.device("npu"))
+            group._register_backend(torch.device("cpu"), dist.ProcessGroup.BackendType.CUSTOM, hccl)
+        return group
+
+    @around("_get_pg_device", distributed_c10d)
+    def device_for_objects(original: Function, group: Any) -> Any:
+        is_npu = _has_only_hccl(group or distributed_c10d._get_default_group())
+        return torch.device("npu") if is_npu else original(group)
+
+
+def _has_only_hccl(group: Any) -> bool:
+    return distributed_c10d._world.pg_backend_config.get(group) == "npu:hccl"

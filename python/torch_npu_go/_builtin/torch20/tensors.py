@@ -1,0 +1,101 @@
+"""The device's name, and the methods of its tensors, modules and storages."""
+
+from typing import Any
+
+import torch
+
+from .. import shim
+from .wrapping import Function, around
+
+# After those of torch's own devices. The registry cannot sort two of the same priority.
+_CHECKPOINT_PRIORITY = 29
+
+
+def backport() -> None:
+    vars(torch._C)["_get_privateuse1_backend_name"] = lambda: torch.device("privateuseone").type
+    vars(torch.utils)["generate_methods_for_privateuse1_backend"] = _add_methods
+
+
+def _add_methods(for_storage: bool) -> None:
+    methods = {
+        torch.Tensor: _tensor_to_npu,
+        torch.UntypedStorage: _storage_to_npu,
+        torch.TypedStorage: lambda self, *args, **kwargs: self._new_wrapped_storage(
+            self._untyped_storage.npu(*args, **kwargs)
+        ),
+    }
+    owner: Any
+    for owner, method in methods.items():
+        owner.npu, owner.is_npu = method, property(_is_npu)
+    owner = torch.nn.Module
+    owner.npu = lambda self, device=None: self._apply(lambda tensor: tensor.npu(device))
+    torch.serialization.register_package(_CHECKPOINT_PRIORITY, _tag, _restore)
+    _let_storages_be_npu()
+
+
+def _let_storages_be_npu() -> None:
+    """torch's bindings refuse an npu storage, so these go by way of a tensor on it."""
+
+    @around("resize_", torch.UntypedStorage)
+    def resize(original: Function, self: Any, size: int) -> Any:
+        if not _is_npu(self):
+            return original(self, size)
+        shim.call("resize_storage", self._cdata, size.__index__())
+        return self
+
+    @around("clone", torch.UntypedStorage)
+    def clone(original: Function, self: Any) -> Any:
+        return _bytes_of(self).clone().untyped_storage() if _is_npu(self) else original(self)
+
+    @around("copy_", torch.UntypedStorage)
+    def copy(original: Function, self: Any, source: Any, non_blocking: bool = False) -> Any:
+        if not (_is_npu(self) or _is_npu(source)):
+            return original(self, source, non_blocking)
+        if self.nbytes() != source.nbytes():
+            raise RuntimeError(f"Cannot copy {source.nbytes()} bytes into {self.nbytes()}")
+        _bytes_of(self).copy_(_bytes_of(source), bool(non_blocking))
+        return self
+
+    @around("set_", torch.Tensor)
+    def set_(original: Function, self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        storage = getattr(args[0], "_untyped_storage", args[0]) if args else None
+        if isinstance(storage, torch.UntypedStorage) and _is_npu(storage):
+            whole_elements = storage.nbytes() - storage.nbytes() % self.element_size()
+            args = (_bytes_of(storage)[:whole_elements].view(self.dtype), *args[1:])
+        return original(self, *args, **kwargs)
+
+
+def _is_npu(data: Any) -> bool:
+    return bool(data.device.type == "npu")
+
+
+def _npu(device: Any) -> torch.device:
+    if isinstance(device, int):
+        return torch.device("npu", device)
+    chosen = torch.device("npu" if device is None else device)
+    if chosen.type != "npu":
+        raise RuntimeError(f"Invalid device {chosen}, must be npu device")
+    return chosen
+
+
+def _tensor_to_npu(
+    self: torch.Tensor, device: Any = None, non_blocking: bool = False, **kwargs: Any
+) -> torch.Tensor:
+    return self.to(_npu(device), non_blocking=non_blocking, **kwargs)
+
+
+def _bytes_of(storage: Any) -> torch.Tensor:
+    whole: torch.Tensor = torch.ops._torch_npu_go.bytes_of_storage(storage._cdata)
+    return whole
+
+
+def _storage_to_npu(self: Any, device: Any = None, non_blocking: bool = False) -> Any:
+    return _tensor_to_npu(_bytes_of(self), device, non_blocking).untyped_storage()
+
+
+def _tag(storage: Any) -> str | None:
+    return str(storage.device) if _is_npu(storage) else None
+
+
+def _restore(storage: Any, tag: str) -> Any:
+    return storage.npu(tag) if tag.partition(":")[0] == "npu" else None
