@@ -21,6 +21,7 @@ func init() {
 	exposeOnDevices("note_finding", func(npus *device.Runtime, c reportedCase) (findings.Verdict, error) {
 		finding, err := limits.Explain(npus.Chip(), limits.Case{
 			Kind: c.Kind, Op: c.Op, Detail: c.Detail, DType: limits.OfScalarType(c.ScalarType),
+			FallbackDisabled: environment()["TORCH_NPU_FALLBACK_CPU_DISABLE"] == "1",
 		})
 		if err != nil {
 			return findings.Verdict{}, err

@@ -13,6 +13,8 @@ type Case struct {
 	Op     string
 	Detail string // the argument at fault, a collective's reduction, or a finished message
 	DType  DTypes
+	// TORCH_NPU_FALLBACK_CPU_DISABLE is on.
+	FallbackDisabled bool
 }
 
 // Explain words a case as a card would, so that a search for the text finds others' reports.

@@ -39,6 +39,13 @@ var cpuFallbacks = []string{
 }
 
 func explainFallback(c Case) findings.Finding {
+	if c.FallbackDisabled {
+		return findings.Finding{
+			Kind: findings.CPUFallback, Effect: findings.Fails,
+			Message: fmt.Sprintf("The operator 'aten::%s' has no NPU kernel, and TORCH_NPU_FALLBACK_CPU_DISABLE forbids falling back to the CPU.", c.Op),
+			Remedy:  "Move its tensors to the CPU first, or compose it from ops that have NPU kernels.",
+		}
+	}
 	return findings.New(findings.CPUFallback, fmt.Sprintf(
 		"The operator 'aten::%s' is not currently supported on the NPU backend and will fall back to run on the CPU.", c.Op))
 }

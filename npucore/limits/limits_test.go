@@ -76,7 +76,7 @@ func TestCollectives(t *testing.T) {
 		refused := ForCollective(c.chip, c.collective, c.reduction)&c.dtype != 0
 		require.Equal(t, c.refusal != "", refused, c)
 		if refused {
-			finding, err := Explain(c.chip, Case{findings.Collective, c.collective, c.reduction, c.dtype})
+			finding, err := Explain(c.chip, Case{Kind: findings.Collective, Op: c.collective, Detail: c.reduction, DType: c.dtype})
 			require.NoError(t, err)
 			assert.Contains(t, finding.Message, c.refusal)
 		}

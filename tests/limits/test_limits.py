@@ -116,6 +116,10 @@ def accepted_calls():
     x = doubles(2, 2)
     assert (x + x).cumsum(0).sin().softmax(0).sum().dtype == torch.float64
     assert ones(2).to("npu", torch.float64).dtype == torch.float64
+    on_npu = {"dtype": torch.float64, "device": "npu"}
+    made = [make(2, **on_npu) for make in (torch.arange, torch.randn, torch.zeros, torch.tensor)]
+    assert {tensor.dtype for tensor in made} == {torch.float64}
+    torch.testing.assert_close(x, x.clone())
     assert "1.5000" in str(x * 1.5) and "1.+0.j" in str(ones(1, dtype=torch.cfloat))
     doubles(0).repeat_interleave(2)
     ones(2).int().max()
@@ -184,6 +188,11 @@ def test_a_fallback_computes_and_warns_in_strict_mode_too():
     error, values, [message] = run_fresh(fallback, env=STRICT)
     assert error is None and values == [torch.tensor(4.0).lgamma().item()] * 2
     assert "'aten::lgamma'" in message and "will fall back to run on the CPU" in message
+
+
+def test_a_fallback_can_be_forbidden():
+    error, _, _ = run_fresh(fallback, env=STRICT | {"TORCH_NPU_FALLBACK_CPU_DISABLE": "1"})
+    assert "'aten::lgamma' has no NPU kernel" in error
 
 
 def on_an_old_chip():

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import tempfile
+import time
 from collections.abc import Iterable
 
 from .. import job
@@ -20,6 +21,7 @@ _PASSED_ON = {
     signal.SIGUSR2,
 }
 _SI_KERNEL = 0x80
+_POLL_SECONDS = 0.05
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -27,7 +29,7 @@ def main(arguments: argparse.Namespace) -> int:
     if not command or not command[0]:
         raise CommandError("no command was given; try: torch-npu-go run -- python train.py")
     # Before Go loads, so that its threads inherit the mask and the signals wait for _wait.
-    outer_mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
+    outer_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)
     _apply_settings(arguments)
     if arguments.report is not None:
         _require_writable(arguments.report)
@@ -103,8 +105,10 @@ def _wait(child: int) -> int:
         if ended:
             code = os.waitstatus_to_exitcode(status)
             return code if code >= 0 else 128 - code
-        caught = signal.sigtimedwait({*_PASSED_ON, signal.SIGCHLD}, 1)
-        if caught is None or caught.si_signo == signal.SIGCHLD:
+        # This polls, because any of Go's threads may take the SIGCHLD that would end a wait.
+        caught = signal.sigtimedwait(_PASSED_ON, 0)
+        if caught is None:
+            time.sleep(_POLL_SECONDS)
             continue
         # Ctrl-C and Ctrl-\ reach the child by themselves, and twice would cut its clean-up short.
         is_typed = caught.si_code == _SI_KERNEL and caught.si_signo != signal.SIGHUP
