@@ -23,6 +23,8 @@ UNREACHABLE = [
     'name = str(x.device); ok = "cuda" in name',
     'device = pick(); ok = "cuda" in repr(device)',
     'd = x.device; ok = "cuda" in str(d)',
+    '"cuda" in str(torch.device(name))',
+    'd = get_device(); ok = str(d) == "cuda"',
     're.match(r"cuda:\\d", str(x.device))',
     'x.device.type in {"cuda", "mps"}',
     '{"cuda": 1, "cpu": 2}[x.device.type]',

@@ -112,7 +112,7 @@ def _unwrap(node: ast.expr, names: Names) -> tuple[ast.expr, bool]:
             return inner, True
     value = names.value(node)
     # A name such as `device` says more than the call that its value came from.
-    is_opaque = isinstance(value, ast.Call) and _is_device(node, names)
+    is_opaque = value is not node and isinstance(value, ast.Call) and _is_device(node, names)
     if is_opaque and _unwrap(value, names)[0] is value:
         return node, False
     return value, False
