@@ -49,6 +49,11 @@ func deepSpeed() []Entry {
 			Reason: "DeepSpeed's op builders read this variable on import, and there is no CANN to set it.",
 		},
 		{
+			Target: "deepspeed.ops.op_builder.npu.builder:NPUOpBuilder.extra_ldflags", Action: Wrap,
+			Source: "._deepspeed:link_without_cann", Versions: every, Runtime: Builtin,
+			Reason: "Host-side ops such as CPU Adam link with the vendor's libraries, though they call nothing in them.",
+		},
+		{
 			Name: "import order", Target: "deepspeed.accelerator.real_accelerator:ds_accelerator", Action: Install,
 			Source: "._deepspeed:warn_if_chosen_already", Versions: every,
 			Reason: "DeepSpeed chooses its accelerator once. Imported too early, it would miss the NPU in silence.",

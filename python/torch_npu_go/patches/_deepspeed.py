@@ -11,6 +11,7 @@ import torch
 from ._slots import Slot
 
 _CANN_VARIABLE = "ASCEND_HOME_PATH"
+_VENDOR_LIBRARIES = ("-lascendcl", "-ltorch_npu")
 
 
 def device(_: object) -> Callable[..., torch.device]:
@@ -28,6 +29,10 @@ def stand_in_for_cann(_: Slot) -> Iterator[None]:
         yield
     finally:
         os.environ.pop(_CANN_VARIABLE, None)
+
+
+def link_without_cann(original: Callable[..., list[str]]) -> Callable[..., list[str]]:
+    return lambda self: [flag for flag in original(self) if flag not in _VENDOR_LIBRARIES]
 
 
 @contextlib.contextmanager

@@ -1,0 +1,78 @@
+"""Ranks and tiny models for the tests of third-party libraries."""
+
+import contextlib
+import gc
+import os
+import socket
+
+import torch
+
+from .processes import run_ranks
+
+PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def run_launched(function, *arguments, ranks=2, mapped=True, env=None):
+    """Return each rank's `function(rank, *arguments)`, in the state that a launcher leaves."""
+    job = (function, arguments, ranks, mapped, free_port())
+    return run_ranks(_as_launched, ranks, *job, backend=None, env=env, timeout=550)
+
+
+def _as_launched(rank, function, arguments, ranks, mapped, port):
+    import torch_npu_go
+
+    if ranks > 1:
+        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+        for prefix in ("", "LOCAL_"):
+            os.environ.update({f"{prefix}RANK": str(rank), f"{prefix}WORLD_SIZE": str(ranks)})
+    if not mapped:
+        torch_npu_go.patches.revert("cuda")
+    assert torch.cuda.is_available() == mapped
+    return function(rank, *arguments)
+
+
+@contextlib.contextmanager
+def case(name):
+    """One of the many configurations that share a process, whose imports take seconds."""
+    # DeepSpeed runs a full collection several times for each engine.
+    gc.freeze()
+    try:
+        yield
+    except Exception as error:
+        raise AssertionError(f"in the case {name}") from error
+
+
+def save_tiny_model(folder, model_type="llama", **settings):
+    """Write a two-layer decoder with a byte-level tokenizer, and return the folder."""
+    import tokenizers
+    import transformers
+
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    special = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+    vocabulary = {token: index for index, token in enumerate(special + alphabet)}
+    tokenizer = transformers.Qwen2Tokenizer(vocabulary, [], extra_special_tokens=special[1:])
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(
+        model_type,
+        vocab_size=320,
+        hidden_size=64,
+        intermediate_size=96,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        head_dim=16,
+        initializer_range=0.2,
+        pad_token_id=0,
+        bos_token_id=0,
+        eos_token_id=0,
+        **settings,
+    )
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return folder
