@@ -44,6 +44,11 @@ func deepSpeed() []Entry {
 			Reason:   "It returns a context manager, which `init_distributed` passes on as `device_id`.",
 		},
 		{
+			Target: "deepspeed.runtime.zero.stage3:DeepSpeedZeroOptimizer_Stage3._post_step", Action: Wrap,
+			Source: "._deepspeed:wait_for_step", Versions: every,
+			Reason: "Unless some parameter persists, the next all-gather does not wait for the step that writes its input.",
+		},
+		{
 			Name: "ASCEND_HOME_PATH", Target: accelerator + ":NPU_Accelerator", Action: Install,
 			Source: "._deepspeed:stand_in_for_cann", Versions: every, Runtime: Builtin,
 			Reason: "DeepSpeed's op builders read this variable on import, and there is no CANN to set it.",

@@ -18,6 +18,8 @@ var (
 	_ [unsafe.Sizeof(order.Signals{})]byte         = [unsafe.Sizeof(C.npu_signals{})]byte{}
 )
 
+var _ [order.CallbackID]byte = [C.NPU_CALLBACK_STREAM]byte{}
+
 // signalsPin lets C keep the address of the signals for the life of the process.
 var signalsPin runtime.Pinner
 

@@ -157,8 +157,9 @@ func (m *Model) Free(address uintptr, allocatedOn Stream) {
 	owner := m.lane(allocatedOn)
 	for _, u := range b.uses {
 		awaits := func(l *lane) bool { return m.follows(l, u.lane, u.step) }
-		// A process group keeps its buffers from reuse by itself.
-		if u.lane.isCollective() || awaits(owner) || slices.ContainsFunc(b.recorded, awaits) {
+		// A process group keeps its buffers from reuse by itself. Callbacks run later
+		// here than on a card, so what they free is reused by other ops than it is there.
+		if u.lane.isCollective() || u.lane.ID == CallbackID || awaits(owner) || slices.ContainsFunc(b.recorded, awaits) {
 			continue
 		}
 		if len(m.orphans) == maxOrphans {

@@ -19,12 +19,18 @@ const (
 	urgentKind   = 4
 )
 
+// CallbackID is the stream on which each device runs the callbacks of futures.
+const CallbackID = 5 << placeBits
+
 // A process group's stream has a negative ID.
 func (s Stream) isCollective() bool { return s.ID < 0 }
 
 func (s Stream) String() string {
 	if s.isCollective() {
 		return fmt.Sprintf("the hccl stream of npu:%d", s.Device)
+	}
+	if s.ID == CallbackID {
+		return fmt.Sprintf("the stream of future callbacks of npu:%d", s.Device)
 	}
 	if s.ID == 0 {
 		return fmt.Sprintf("the default stream of npu:%d", s.Device)

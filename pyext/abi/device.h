@@ -18,6 +18,8 @@ enum {
   // 1 << NPU_ADDRESS_BITS.
   NPU_GRANULE_BITS = 21,
   NPU_ADDRESS_BITS = 48,
+  // The id of the stream on which each device runs the callbacks of futures.
+  NPU_CALLBACK_STREAM = 5 << 5,
 };
 
 typedef enum npu_owner {

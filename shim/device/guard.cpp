@@ -50,8 +50,9 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     check(api().stream_from_pool(stream.device, priority, &stream.id));
     return to_c10(stream);
   }
-  c10::Stream getStreamFromGlobalPool(c10::Device device, bool high_priority) const override {
-    return getNewStream(device, high_priority ? -1 : 0);
+  // Futures ask for this, to run their callbacks on.
+  c10::Stream getStreamFromGlobalPool(c10::Device device, bool) const override {
+    return to_c10({resolve(device.index()), NPU_CALLBACK_STREAM});
   }
   c10::Stream exchangeStream(c10::Stream stream) const NPU_NOEXCEPT_IN_2_0 override {
     const c10::Stream previous = getStream(stream.device());

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 from torch.distributed import fsdp
-from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
+from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
 from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 from torch.nn.parallel import DistributedDataParallel
 
@@ -17,10 +17,10 @@ from support.processes import run_ranks
 STRICT = {"TORCH_NPU_GO_STRICT": "1"}
 
 
-def ddp(model, hook=None, **options):
+def ddp(model, hook=None, state=None, **options):
     model = DistributedDataParallel(model, bucket_cap_mb=0.001, **options)
     if hook:
-        model.register_comm_hook(None, hook)
+        model.register_comm_hook(state, hook)
     return model
 
 
@@ -48,6 +48,7 @@ WRAPPERS = {
         lambda m: ddp(m, static_graph=True),
         lambda m: ddp(m, default_hooks.allreduce_hook),
         lambda m: ddp(m, default_hooks.fp16_compress_hook),
+        lambda m: ddp(m, powerSGD_hook.powerSGD_hook, powerSGD_hook.PowerSGDState(None, 1, 2)),
     ],
     "fsdp1": [
         fsdp1,

@@ -1,6 +1,8 @@
 """DeepSpeed on NPUs."""
 
 import contextlib
+import functools
+import importlib
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -16,6 +18,17 @@ _VENDOR_LIBRARIES = ("-lascendcl", "-ltorch_npu")
 
 def device(_: object) -> Callable[..., torch.device]:
     return lambda self, device_index=None: torch.device("npu", device_index)
+
+
+def wait_for_step(post_step: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(post_step)
+    def post_step_and_wait(*args: object, **kwargs: object) -> None:
+        post_step(*args, **kwargs)
+        npu = importlib.import_module("torch_npu").npu
+        if npu.is_initialized():
+            npu.current_stream().synchronize()
+
+    return post_step_and_wait
 
 
 @contextlib.contextmanager
