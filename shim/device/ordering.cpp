@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 #include <string_view>
+#include <unordered_set>
 
 #include "device/accesses.h"
 #include "device/twins.h"
@@ -104,6 +106,14 @@ void order_device_after(c10::DeviceIndex later, c10::DeviceIndex earlier) {
   check(api().destroy_event(event));
 }
 
+// Go keeps an op's name, which may be longer than its library keeps the op.
+const char* immortal_copy(const std::string& name) {
+  static auto* const names = new std::unordered_set<std::string>;
+  static auto* const mutex = new std::mutex;
+  const std::lock_guard lock(*mutex);
+  return names->insert(name).first->c_str();
+}
+
 bool indexes_first_argument(const std::string& name) {
   return std::any_of(std::begin(kIndexingOps), std::end(kIndexingOps),
                      [&](std::string_view prefix) { return name.rfind(prefix, 0) == 0; });
@@ -125,7 +135,7 @@ bool needs_round_trip(const at::Tensor& tensor, bool is_index) {
 
 OpOrdering::OpOrdering(const c10::OperatorHandle& op)
     : schema_(op.schema()),
-      name_(c10::Symbol::fromQualString(schema_.name()).toQualString()),
+      name_(immortal_copy(schema_.name())),
       indexes_first_(indexes_first_argument(schema_.name())),
       waits_(makes_host_wait(op)) {}
 

@@ -147,6 +147,9 @@ def test_a_snapshot_shows_who_allocated_what(tmp_path):
     assert "total_allocated: 100.0B" in _memory_viz.segsum(snapshot)
     assert "4 entries" in _memory_viz.trace(snapshot)
 
+    torch.npu.memory._record_memory_history(True, trace_alloc_max_entries=1, clear_history=True)
+    empty(1)
+    assert len(torch.npu.memory._snapshot()["device_traces"][0]) == 1
     torch.npu.memory._record_memory_history(None)
     assert torch.npu.memory._snapshot()["device_traces"][0] == []
     with pytest.raises(ValueError, match="'state', 'all'"):

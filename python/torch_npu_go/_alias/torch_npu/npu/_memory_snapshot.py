@@ -25,25 +25,47 @@ def _require_one_of(name: str, value: object, *accepted: object) -> None:
         )
 
 
-def _record_memory_history(
-    enabled: str | bool | None = "all",
+def _record_memory_history(enabled: str | bool | None = "all", *args: Any, **kwargs: Any) -> None:
+    """Record, on every device, what `_snapshot` shows beyond the present state.
+
+    With "state" each block gets the Python frames that allocated it, unless `context` is None.
+    "all" also keeps the latest `max_entries` events of each device, and None stops both.
+    """
+    if isinstance(enabled, bool):
+        _record_in_older_terms(enabled, *args, **kwargs)
+    else:
+        _record(enabled, *args, **kwargs)
+
+
+def _record_in_older_terms(
+    enabled: bool,
+    record_context: bool = True,
+    trace_alloc_max_entries: int = sys.maxsize,
+    trace_alloc_record_context: bool = False,
+    device: Any = None,
+    record_context_cpp: bool = False,
+    **newer: Any,
+) -> None:
+    """The form that CUDA scripts use with a bool."""
+    older = {"context": "all" if record_context else None, "max_entries": trace_alloc_max_entries}
+    _record("all" if enabled else None, **{**older, **newer})
+
+
+def _record(
+    enabled: str | None,
     context: str | None = "all",
     stacks: str = "all",
     max_entries: int = sys.maxsize,
     device: Any = None,
+    clear_history: bool = False,
 ) -> None:
-    """Record, on every device, what `_snapshot` shows beyond the present state.
-
-    With "state" each block gets the Python frames that allocated it, unless context is None.
-    "all" also keeps the latest max_entries events of each device, and None stops both.
-    """
-    if isinstance(enabled, bool):
-        enabled = "all" if enabled else None
     _require_one_of("enabled", enabled, None, "state", "all")
     _require_one_of("context", context, None, "state", "alloc", "all")
     _require_one_of("stacks", stacks, "python", "all")
     limit = min(max(operator.index(max_entries), 1), _MOST_ENTRIES)
     _lazy_init()
+    if clear_history:
+        core.call("memory_record_history", limit=0)
     core.call("memory_record_history", limit=limit if enabled == "all" else 0)
     shim.call("record_call_stacks", enabled is not None and context is not None)
 
