@@ -4,7 +4,9 @@ package main
 import "C"
 
 import (
+	"bytes"
 	"math"
+	"runtime"
 	"time"
 	"unsafe"
 
@@ -14,6 +16,19 @@ import (
 	"torchnpugo/npucore/reduce"
 	"torchnpugo/npucore/settings"
 )
+
+func init() {
+	// For tests of leaks: how many goroutines the groups have running.
+	expose("hccl_goroutines", func(struct{}) (int, error) {
+		stacks := make([]byte, 1<<20)
+		stacks = stacks[:runtime.Stack(stacks, true)]
+		count := 0
+		for _, creator := range []string{"collective", "transport"} {
+			count += bytes.Count(stacks, []byte("created by torchnpugo/npucore/"+creator))
+		}
+		return count, nil
+	})
+}
 
 func groupOf(handle unsafe.Pointer) *collective.Group {
 	return pointer.Restore(handle).(*collective.Group)

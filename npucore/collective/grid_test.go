@@ -192,3 +192,18 @@ func TestTheLargestGroupWorks(t *testing.T) {
 	_, err := New(Config{Members: make([]int, MaxRanks+1)}, testHost{})
 	assert.ErrorContains(t, err, fmt.Sprint("at most ", MaxRanks))
 }
+
+func TestOutputsMayOverlapInputs(t *testing.T) {
+	const short, long = 300, 900
+	shared := [][]int32{slices.Concat(data(0, 0, short), data(0, 1, long)), slices.Concat(data(1, 0, long), data(1, 1, short))}
+	newCluster().start(t, 2).succeed(t, func(rank int) Call {
+		// Each rank's own part moves to the other end, over what it has to send.
+		both := shared[rank]
+		if rank == 0 {
+			return Call{Op: AllToAll, Inputs: buffers(both[:short], both[short:]), Outputs: buffers(both[long:], both[:long])}
+		}
+		return Call{Op: AllToAll, Inputs: buffers(both[:long], both[long:]), Outputs: buffers(both[short:], both[:short])}
+	})
+	assert.Equal(t, slices.Concat(data(1, 0, long), data(0, 0, short)), shared[0])
+	assert.Equal(t, slices.Concat(data(1, 1, short), data(0, 1, long)), shared[1])
+}

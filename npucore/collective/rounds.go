@@ -35,6 +35,7 @@ func (g *Group) stepCollective(p *pending) (moved bool) {
 
 // begin completes p's header, unless a peer has given up already.
 func (g *Group) begin(p *pending) bool {
+	p.separate()
 	for rank, peer := range g.peers {
 		if rank != g.Rank {
 			if notice := peer.Notice(); notice != "" {

@@ -3,6 +3,7 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/library.h>
 
+#include "common/collectives.h"
 #include "device/allocators.h"
 #include "device/generator.h"
 #include "device/kernels.h"
@@ -32,7 +33,10 @@ NPU_EXPORT npu_error* npu_shim_set_device(int64_t device) {
 }
 
 NPU_EXPORT npu_error* npu_shim_synchronize(int64_t device) {
-  return contain([&] { check(api().synchronize_device(resolve(device))); });
+  return contain([&] {
+    hccl::synchronize(resolve(device));
+    check(api().synchronize_device(resolve(device)));
+  });
 }
 
 NPU_EXPORT npu_error* npu_shim_current_stream(int64_t device, int64_t* id) {

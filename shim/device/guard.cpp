@@ -3,6 +3,7 @@
 // of each wait so that it can tell what a card would have left unordered.
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
+#include "common/collectives.h"
 #include "common/compat.h"
 #include "device/allocators.h"
 #include "device/autograd_threads.h"
@@ -36,6 +37,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     return previous;
   }
   void synchronizeDevice(c10::DeviceIndex device) const NPU_OVERRIDE_AFTER_2_0 {
+    hccl::synchronize(resolve(device));
     check(api().synchronize_device(resolve(device)));
   }
 

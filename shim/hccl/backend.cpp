@@ -56,7 +56,7 @@ Backend::WorkPtr Backend::launch(const Kind& kind, size_t count,
   // Every part is checked before any is posted.
   c10::SmallVector<Request, 1> requests;
   for (size_t index = 0; index < count; ++index) {
-    describe(requests.emplace_back(*task, kind.op, kind.timeout, kind.peer), index);
+    describe(requests.emplace_back(*group_, *task, kind.op, kind.timeout, kind.peer), index);
     requests.back().judge();
   }
   const bool spares_inputs =
@@ -71,6 +71,9 @@ Backend::WorkPtr Backend::launch(const Kind& kind, size_t count,
   } catch (...) {
     group_->adopt(std::move(task));  // Go may have the earlier parts
     throw;
+  }
+  if (task->is_collective) {
+    group_->note_collective(task);
   }
   const uint64_t sequence = task->is_collective ? ++sequence_ : sequence_.load();
   auto work = c10::make_intrusive<Work>(group_, std::move(task), rank_, kind.type, sequence,

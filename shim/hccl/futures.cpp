@@ -1,5 +1,6 @@
 // Futures need somebody to complete them: a thread for each group, which lives
 // while it has some to complete. Nobody joins it, since its callbacks take the GIL.
+#include <c10/core/DeviceGuard.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/graph_task.h>
@@ -28,6 +29,10 @@ thread_local bool in_callback = false;
 void Group::fulfil(Task& task) {
   const bool outer = std::exchange(in_callback, true);
   const auto restore = c10::make_scope_exit([&] { in_callback = outer; });
+  c10::OptionalDeviceGuard device;  // callbacks run with the device that is current here
+  if (task.device >= 0) {
+    device.reset_device({c10::DeviceType::PrivateUse1, task.device});
+  }
   if (task.error) {
     task.future->setError(task.error);
   } else {
@@ -44,6 +49,7 @@ c10::intrusive_ptr<c10::ivalue::Future> Group::future(const TaskPtr& task) {
   // A callback that waited for this future, as PowerSGD's do, would be waiting
   // for its own thread.
   if (in_callback) {
+    const WithoutGil unlocked;
     while (!advance(*task, kCompleterSlice)) {
       heed_interrupts();
     }
@@ -65,7 +71,11 @@ c10::intrusive_ptr<c10::ivalue::Future> Group::future(const TaskPtr& task) {
     }
   }
   const std::lock_guard lock(mutex_);
-  promised_.push_back(task);
+  auto& promised = promised_like(*task);
+  const auto later = std::find_if(promised.rbegin(), promised.rend(), [&](const TaskPtr& other) {
+    return other->tickets.back() < task->tickets.back();
+  });
+  promised.insert(later.base(), task);
   promised_changed_.notify_all();
   if (!completer_running_) {
     std::thread([self = shared_from_this()] { self->complete_futures(); }).detach();
@@ -74,15 +84,27 @@ c10::intrusive_ptr<c10::ivalue::Future> Group::future(const TaskPtr& task) {
   return task->future;
 }
 
+std::deque<Group::TaskPtr>& Group::promised_like(const Task& task) {
+  return task.is_collective ? promised_collectives_ : promised_transfers_;
+}
+
+bool Group::has_promises() const {
+  return !promised_collectives_.empty() || !promised_transfers_.empty();
+}
+
 void Group::complete_futures() {
   std::unique_lock lock(mutex_);
-  while (promised_changed_.wait_for(lock, kCompleterIdle, [&] { return !promised_.empty(); })) {
-    std::vector<TaskPtr> tasks(promised_.begin(), promised_.end());
+  while (promised_changed_.wait_for(lock, kCompleterIdle, [&] { return has_promises(); })) {
+    std::vector<TaskPtr> tasks(promised_transfers_.begin(), promised_transfers_.end());
+    if (!promised_collectives_.empty()) {
+      tasks.push_back(promised_collectives_.front());
+    }
     lock.unlock();
     TaskPtr ended = await_any(tasks);
     lock.lock();
     if (ended) {
-      promised_.erase(std::find(promised_.begin(), promised_.end(), ended));
+      auto& promised = promised_like(*ended);
+      promised.erase(std::find(promised.begin(), promised.end(), ended));
     }
     // Freeing a tensor may take the GIL, whose holder may want our lock.
     completer_freeing_ = true;
@@ -99,8 +121,7 @@ void Group::complete_futures() {
 Group::TaskPtr Group::await_any(const std::vector<TaskPtr>& tasks) noexcept {
   std::vector<uint64_t> tickets;
   for (const TaskPtr& task : tasks) {
-    tickets.push_back(
-        task->tickets[std::min(task->finished_tickets.load(), task->tickets.size() - 1)]);
+    tickets.push_back(task->next_ticket());
   }
   TaskPtr ended;
   // An interrupt fails the group, and the next turn passes that to the futures.
@@ -124,7 +145,7 @@ void Group::await_futures() {
   if (!in_callback) {
     std::unique_lock lock(mutex_);
     promised_changed_.wait_for(lock, kCallbackPatience,
-                               [&] { return promised_.empty() && !completer_freeing_; });
+                               [&] { return !has_promises() && !completer_freeing_; });
   }
 }
 
@@ -135,13 +156,10 @@ void Group::await_callbacks() {
   if (in_callback || torch::autograd::get_current_graph_task_id() < 0) {
     return;
   }
-  const auto none_left = [&] {
-    return std::none_of(promised_.begin(), promised_.end(),
-                        [](const TaskPtr& task) { return task->is_collective; });
-  };
   const WithoutGil unlocked;
   std::unique_lock lock(mutex_);
-  promised_changed_.wait(lock, none_left);  // the completer heeds Ctrl-C and timeouts
+  // The completer heeds Ctrl-C and the timeouts.
+  promised_changed_.wait(lock, [&] { return promised_collectives_.empty(); });
 }
 
 }  // namespace npu::hccl

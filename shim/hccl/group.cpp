@@ -179,16 +179,38 @@ bool Group::poll(Task& task) { return advance(task, milliseconds(0)); }
 void Group::wait(Task& task, milliseconds limit) {
   const bool limited = limit.count() > 0;
   const auto start = limited ? Clock::now() : Clock::time_point();
-  while (!advance(task, limited ? std::min(limit, kSlice) : kSlice)) {
-    heed_interrupts();
-    if (limited && std::chrono::duration_cast<milliseconds>(Clock::now() - start) >= limit) {
-      const size_t next = std::min(task.finished_tickets.load(), task.tickets.size() - 1);
-      std::free(go().expire(handle_, task.tickets[next], limit.count()));  // advance reports it
-    }
+  const milliseconds slice = limited ? std::min(limit, kSlice) : kSlice;
+  if (!advance(task, slice)) {
+    const WithoutGil unlocked;  // c10d releases it for most callers, but not for all
+    do {
+      heed_interrupts();
+      if (limited && std::chrono::duration_cast<milliseconds>(Clock::now() - start) >= limit) {
+        std::free(go().expire(handle_, task.next_ticket(), limit.count()));  // advance reports it
+      }
+    } while (!advance(task, slice));
+  }
+  if (const auto future = task.promise()) {
+    future->wait();  // another thread may be just about to complete it
   }
   if (task.error) {
     std::rethrow_exception(task.error);
   }
+}
+
+void Group::await_collectives() {
+  TaskPtr latest;
+  {
+    const std::lock_guard lock(mutex_);
+    latest = latest_collective_.lock();
+  }
+  if (latest) {
+    wait(*latest);
+  }
+}
+
+void Group::note_collective(const TaskPtr& task) {
+  const std::lock_guard lock(mutex_);
+  latest_collective_ = task;
 }
 
 // An interrupted call cannot be taken back, and the next would be paired with

@@ -49,6 +49,9 @@ class Group : public std::enable_shared_from_this<Group> {
   void adopt(TaskPtr task);
   // Runs before each launch.
   void prepare_launch(bool is_collective);
+  void note_collective(const TaskPtr& task);
+  // Waits for the collectives launched so far, whose results a copy is about to read.
+  void await_collectives();
   // Blocks until no call is pending, and throws if one of them failed.
   void synchronize();
 
@@ -70,6 +73,8 @@ class Group : public std::enable_shared_from_this<Group> {
   void heed_interrupts();
   bool drain(std::chrono::milliseconds patience);
   void reap_orphans();
+  std::deque<TaskPtr>& promised_like(const Task& task);
+  bool has_promises() const;
   void complete_futures();
   TaskPtr await_any(const std::vector<TaskPtr>& tasks) noexcept;
   void await_futures();
@@ -85,7 +90,10 @@ class Group : public std::enable_shared_from_this<Group> {
   std::atomic<bool> has_orphans_ = false;
   std::mutex mutex_;  // guards the rest
   std::deque<TaskPtr> orphans_;
-  std::deque<TaskPtr> promised_;  // their futures are for the completer thread
+  std::weak_ptr<Task> latest_collective_;
+  // The tasks whose futures are for the completer thread.
+  std::deque<TaskPtr> promised_collectives_;  // in the order in which they end
+  std::deque<TaskPtr> promised_transfers_;    // sends and receives, which end in any order
   bool completer_running_ = false;
   bool completer_freeing_ = false;
   std::condition_variable promised_changed_;

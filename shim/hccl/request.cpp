@@ -5,6 +5,7 @@
 
 #include "common/compat.h"
 #include "device/limits.h"
+#include "device/ordering.h"
 
 namespace npu::hccl {
 namespace {
@@ -69,8 +70,10 @@ at::Tensor contiguous_like(const at::Tensor& tensor) {
 
 }  // namespace
 
-Request::Request(Task& task, npu_hccl_op op, std::chrono::milliseconds timeout, int64_t peer)
-    : task_(task),
+Request::Request(Group& group, Task& task, npu_hccl_op op, std::chrono::milliseconds timeout,
+                 int64_t peer)
+    : group_(group),
+      task_(task),
       call_{
           .op = op, .card = -1, .peer = peer, .timeout_ms = std::max<int64_t>(0, timeout.count())} {
 }
@@ -116,12 +119,14 @@ void Request::add_buffer(const at::Tensor& tensor) {
 Request& Request::input(const at::Tensor& tensor, Layout layout) {
   admit(tensor, layout);
   ++call_.input_count;
+  task_.order.reads(tensor);
   if (is_plain(tensor) && factor_ == nullptr) {
-    task_.order.reads(tensor);
     add_buffer(tensor);
     return *this;
   }
+  group_.await_collectives();
   const c10::InferenceMode unrecorded;
+  const UnorderedCopies part_of_the_call;
   const at::Tensor copy = contiguous_like(tensor).copy_(tensor);
   if (factor_ != nullptr) {
     TORCH_CHECK_TYPE(tensor.is_floating_point(),

@@ -6,7 +6,7 @@
 #include <chrono>
 
 #include "abi/hccl.h"
-#include "hccl/task.h"
+#include "hccl/group.h"
 
 namespace npu::hccl {
 
@@ -19,7 +19,8 @@ class Request {
     kAny,     // use a contiguous stand-in
   };
 
-  Request(Task& task, npu_hccl_op op, std::chrono::milliseconds timeout, int64_t peer = 0);
+  Request(Group& group, Task& task, npu_hccl_op op, std::chrono::milliseconds timeout,
+          int64_t peer = 0);
 
   // Comes before the inputs.
   Request& reduction(const c10d::ReduceOp& op);
@@ -41,6 +42,7 @@ class Request {
   void admit(const at::Tensor& tensor, Layout layout);
   void add_buffer(const at::Tensor& tensor);
 
+  Group& group_;
   Task& task_;
   npu_hccl_call call_;
   c10::SmallVector<npu_hccl_buffer, 16> buffers_;

@@ -4,7 +4,9 @@
 #include <ATen/core/ivalue.h>
 #include <c10/util/SmallVector.h>
 
+#include <algorithm>
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -14,6 +16,17 @@
 namespace npu::hccl {
 
 struct Task {
+  // The first that is not known to have finished, or else the last.
+  uint64_t next_ticket() const {
+    return tickets[std::min(finished_tickets.load(), tickets.size() - 1)];
+  }
+
+  // The future, if one has been asked for.
+  c10::intrusive_ptr<c10::ivalue::Future> promise() {
+    const std::lock_guard lock(mutex);
+    return future;
+  }
+
   // Filled in at launch, and constant afterwards.
   c10::SmallVector<uint64_t, 1> tickets;  // several for a coalesced call
   c10::SmallVector<at::Tensor, 2> held;   // all that Go reads or writes

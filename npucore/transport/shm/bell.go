@@ -18,6 +18,18 @@ const (
 	// something else, and sleeping costs little by comparison.
 	spinTime  = 2 * time.Microsecond
 	yieldTime = 200 * time.Microsecond
+
+	// A yield that takes longer than slowYield gave the core to a thread with
+	// long work of its own, as on a crowded machine. A sleeper would have been
+	// let back in at once, so we then only sleep, for restFactor times as long.
+	slowYield   = time.Millisecond
+	restFactor  = 20
+	longestRest = time.Second
+)
+
+var (
+	processStart = time.Now()
+	yieldAgainAt atomic.Int64 // a time.Duration since processStart
 )
 
 // A Bell wakes the threads of the rank that owns it, from any process.
@@ -45,13 +57,18 @@ func (b *Bell) Ring() {
 // Poll waits briefly without sleeping, and reports whether the bell has rung
 // since Rings returned seen.
 func (b *Bell) Poll(seen uint32) bool {
-	start := time.Now()
+	start := time.Since(processStart)
 	for b.rings.Load() == seen {
-		switch waited := time.Since(start); {
-		case waited > yieldTime:
+		now := time.Since(processStart)
+		if now-start < spinTime {
+			continue
+		}
+		if now-start > yieldTime || int64(now) < yieldAgainAt.Load() {
 			return false
-		case waited > spinTime:
-			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		}
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		if took := time.Since(processStart) - now; took > slowYield {
+			yieldAgainAt.Store(int64(now + min(restFactor*took, longestRest)))
 		}
 	}
 	return true

@@ -83,7 +83,11 @@ def set_device(device: int) -> None:
 
 
 def synchronize(device: int) -> None:
-    call("synchronize", device)
+    # It may wait for a collective, and only torch's own path lets KeyboardInterrupt through.
+    if hasattr(torch._C, "_accelerator_synchronizeDevice"):
+        torch._C._accelerator_synchronizeDevice(device)
+    else:
+        call("synchronize", device)
 
 
 def current_stream(device: int) -> int:

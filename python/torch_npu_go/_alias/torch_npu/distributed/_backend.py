@@ -2,6 +2,7 @@
 
 import atexit
 import copy
+import functools
 from typing import Any
 
 import torch
@@ -24,6 +25,10 @@ def register() -> None:
     }.items():
         _library.impl(_library.define(schema), function, "CompositeExplicitAutograd")
     dist.Backend.register_backend("hccl", _create, extended_api=True, devices=["npu"])
+    if hasattr(dist.ProcessGroup, "_set_default_backend") and not hasattr(
+        dist.distributed_c10d, "_get_default_backend_type_for_backend_config"
+    ):
+        _mend_default_backend()
     _distributed_c10d._lend_methods()
     for name in distributed_c10d.__all__:
         setattr(dist, name, getattr(distributed_c10d, name))
@@ -41,3 +46,19 @@ def _create(group: Any, options: object) -> Any:
     return ProcessGroupHCCL(
         group.store, group.group_rank, group.group_size, ours, timeout=group.timeout
     )
+
+
+def _mend_default_backend() -> None:
+    """Given "npu:hccl" or no backend, older torch makes the default one that the group lacks."""
+    c10d: Any = dist.distributed_c10d
+    original = c10d._new_process_group_helper
+
+    @functools.wraps(original)
+    def new_group(*arguments: Any, **keywords: Any) -> Any:
+        group, store = original(*arguments, **keywords)
+        config = c10d._world.pg_backend_config.get(group, "")
+        if "npu:hccl" in config and f":{group._get_backend_name()}" not in config:
+            group._set_default_backend(dist.ProcessGroup.BackendType.CUSTOM)
+        return group, store
+
+    c10d._new_process_group_helper = new_group
