@@ -91,6 +91,8 @@ REFUSED = {
 def refused_outcomes():
     results = {}
     for pattern, function in REFUSED.items():
+        if pattern.startswith("npu_") and torch.__version__ < "2.7":
+            continue  # torch 2.0 has no fused operators
         (error, first), (again, second) = outcome(function), outcome(function)
         assert again == error
         results[pattern] = error, [(str(w.message), w.filename) for w in first + second]

@@ -1,15 +1,21 @@
 """What torch_npu_go/_builtin/torch20 gives torch 2.0, and what it refuses there."""
 
 import copy
+import functools
 import io
+import re
 
 import pytest
 import torch
 import torch.distributed as dist
+from torch.utils.checkpoint import checkpoint
 
 from support.fresh import fresh
 from support.processes import run_fresh, run_ranks
 from torch_npu_go import patches
+
+# isort: split
+import torch_npu
 
 pytestmark = [
     pytest.mark.founding,
@@ -75,6 +81,36 @@ def test_mixed_precision_is_refused_unless_it_is_off(make):
         make()
 
 
+@pytest.mark.parametrize(
+    ("feature", "use"),
+    [
+        ("pinned memory", lambda: torch.ones(1).pin_memory()),
+        ("FloatTensor", lambda: torch.cuda.FloatTensor([1])),
+        ("fused operators", lambda: torch_npu.npu_rms_norm),
+        ("torch.compile", lambda: torch.compile(lambda x: x + 1)(torch.ones(1).npu())),
+    ],
+)
+def test_what_is_missing_names_the_release_that_has_it(feature, use):
+    with pytest.raises((RuntimeError, AttributeError)) as raised:
+        use()
+    assert re.search(rf"{feature}.*torch(>=| )2\.7", str(raised.value.__cause__ or raised.value))
+
+
+@pytest.mark.parametrize("use_reentrant", [True, False])
+def test_recomputation_draws_the_same_dropout_mask(use_reentrant):
+    def gradient_and_next_number(run):
+        torch.manual_seed(0)
+        ones = torch.ones(64, device="npu:1", requires_grad=True)
+        output = run(torch.nn.Dropout(), ones)
+        output.mul(torch.rand_like(output)).sum().backward()
+        return ones.grad.tolist(), torch.rand(1, device="npu:1").item()
+
+    recomputed = gradient_and_next_number(
+        functools.partial(checkpoint, use_reentrant=use_reentrant)
+    )
+    assert recomputed == gradient_and_next_number(lambda layer, x: layer(x))
+
+
 def use_each_collective(rank):
     def mine():
         return torch.tensor([1.0, 2.0]).add(10 * rank).npu()
@@ -121,7 +157,7 @@ def test_a_group_is_made_with_a_device_id():
         dist.init_process_group("npu:smoke", **options)
     dist.init_process_group(backend="cuda:nccl", device_id=torch.device("cuda:0"), **options)
     try:
-        dist.barrier()
+        dist.barrier(device_ids=[0])
         assert dist.get_backend() == "npu:hccl"
         with pytest.raises(ValueError, match="Tensors must be NPU"):
             dist.all_reduce(torch.ones(1))

@@ -11,10 +11,8 @@ import torch.distributed as dist
 from support.processes import run_fresh, run_ranks, torchrun
 from torch_npu_go import patches
 
-pytestmark = [
-    pytest.mark.founding,
-    pytest.mark.skipif(torch.__version__ < "2.7", reason="these calls are newer than torch 2.0"),
-]
+pytestmark = pytest.mark.founding
+needs_newer_torch = pytest.mark.skipif(torch.__version__ < "2.7", reason="newer than torch 2.0")
 
 
 def start_group(rank, folder, backend, by_position):
@@ -31,7 +29,7 @@ def start_group(rank, folder, backend, by_position):
     return dist.get_backend(), total.item(), str(total.device)
 
 
-@pytest.mark.parametrize("by_position", [False, True])
+@pytest.mark.parametrize("by_position", [False, pytest.param(True, marks=needs_newer_torch)])
 @pytest.mark.parametrize(
     ("backend", "expected"),
     [("nccl", "hccl"), ("cuda:nccl", "npu:hccl"), ("cpu:gloo,cuda:nccl", "cpu:gloo,npu:hccl")],
@@ -66,10 +64,12 @@ def use_other_groups(rank):
     return ShardedGradScaler("cuda", init_scale=4).scale(torch.ones(1).cuda()).item()
 
 
+@needs_newer_torch
 def test_subgroups_meshes_and_fsdp():
     assert run_ranks(use_other_groups, 2, backend="nccl") == [4, 4]
 
 
+@needs_newer_torch
 def test_nccl_is_available():
     assert dist.is_nccl_available() and dist.is_backend_available("nccl")
     assert dist.get_default_backend_for_device("cuda") == "hccl"
@@ -92,6 +92,7 @@ def native_refusals(folder):
     return refusals(folder)
 
 
+@needs_newer_torch
 def test_a_malformed_backend_gets_torchs_own_error(tmp_path):
     mapped = run_fresh(refusals, tmp_path)
     assert "cuda:0:nccl" in mapped[0]
@@ -109,6 +110,7 @@ def accelerator_state(rank, port, mapped):
 
 
 @pytest.mark.parametrize("mapped", [True, False])
+@needs_newer_torch
 def test_accelerate_chooses_the_npu(mapped):
     pytest.importorskip("accelerate")
     store = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
@@ -118,6 +120,7 @@ def test_accelerate_chooses_the_npu(mapped):
     assert states == [("MULTI_NPU", "hccl", "npu:0"), ("MULTI_NPU", "hccl", "npu:1")]
 
 
+@needs_newer_torch
 def test_a_gpt_written_for_cuda_trains_and_resumes(tmp_path):
     script = Path(__file__).with_name("gpt_for_cuda.py")
     done = torchrun(script, tmp_path, "4", "2", "+4", timeout=400)

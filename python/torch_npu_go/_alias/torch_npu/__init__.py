@@ -37,4 +37,8 @@ __all__ += _fused_operators
 
 
 def __getattr__(name: str) -> Any:
+    if name.startswith("npu_") and not _fused_operators:
+        raise AttributeError(
+            f"torch_npu has no {name}: the fused operators need torch 2.7 or later"
+        )
     return submodule(__name__, name)

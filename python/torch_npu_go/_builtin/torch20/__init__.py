@@ -6,7 +6,9 @@ made to raise. Nothing here is imported on another torch.
 
 import torch
 
-from . import dispatcher, refusals, seeds, tensors
+from _torch_npu_go.import_hooks import when_imported
+
+from . import dispatcher, recomputation, refusals, seeds, tensors
 
 
 def backport() -> None:
@@ -15,6 +17,7 @@ def backport() -> None:
     tensors.backport()
     seeds.reach_the_npu()
     refusals.install()
+    when_imported("torch.utils.checkpoint", recomputation.rewind_the_npu)
     if torch.distributed.is_available():
         from . import c10d
 

@@ -70,17 +70,25 @@ def _backport_group_setup() -> None:
     @around("_new_process_group_helper", distributed_c10d)
     def new_group(original: Function, *args: Any, **kwargs: Any) -> Any:
         group = original(*args, **kwargs)
-        if _has_only_hccl(group):
+        if _backends_of(group) == ["npu:hccl"]:
             # barrier() looks for the CPU's backend, whatever the group has.
             hccl = group._get_backend(torch.device("npu"))
             group._register_backend(torch.device("cpu"), dist.ProcessGroup.BackendType.CUSTOM, hccl)
         return group
 
+    @around("barrier", dist, distributed_c10d)
+    def barrier(
+        original: Function, group: Any = None, async_op: bool = False, device_ids: Any = None
+    ) -> Any:
+        # Only NCCL may be given devices, and hccl needs none.
+        is_hccl = "npu:hccl" in _backends_of(group)
+        return original(group, async_op, None if is_hccl else device_ids)
+
     @around("_get_pg_device", distributed_c10d)
     def device_for_objects(original: Function, group: Any) -> Any:
-        is_npu = _has_only_hccl(group or distributed_c10d._get_default_group())
-        return torch.device("npu") if is_npu else original(group)
+        return torch.device("npu") if _backends_of(group) == ["npu:hccl"] else original(group)
 
 
-def _has_only_hccl(group: Any) -> bool:
-    return distributed_c10d._world.pg_backend_config.get(group) == "npu:hccl"
+def _backends_of(group: Any) -> list[str]:
+    group = distributed_c10d._get_default_group() if group is None else group
+    return distributed_c10d._world.pg_backend_config.get(group, "").split(",")

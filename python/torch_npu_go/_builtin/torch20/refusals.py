@@ -1,8 +1,11 @@
-"""Mixed precision, which torch 2.0 has only for its own devices and would just switch off."""
+"""What torch 2.0 has only for its own devices, and would switch off or fail at obscurely."""
 
+from types import ModuleType
 from typing import Any, NoReturn
 
 import torch
+
+from _torch_npu_go.import_hooks import when_imported
 
 from .wrapping import Function, around
 
@@ -15,6 +18,31 @@ def refuse(feature: str) -> NoReturn:
 
 
 def install() -> None:
+    _refuse_mixed_precision()
+    when_imported("torch._subclasses.fake_tensor", _refuse_compiling)
+
+    @around("pin_memory", torch.Tensor)
+    def pin_memory(original: Function, self: torch.Tensor, device: Any = None) -> Any:
+        if torch.device("cuda" if device is None else device).type == "npu":
+            refuse("pinned memory")
+        return original(self, device)
+
+    @around("new", torch.Tensor)
+    def new(original: Function, self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        if self.device.type == "npu":
+            refuse("Tensor.new and constructors such as FloatTensor")
+        return original(self, *args, **kwargs)
+
+
+def _refuse_compiling(fake_tensor: ModuleType) -> None:
+    @around("from_tensor", fake_tensor.FakeTensorMode)
+    def from_tensor(original: Function, self: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        if tensor.device.type == "npu":
+            refuse("torch.compile")
+        return original(self, tensor, *args, **kwargs)
+
+
+def _refuse_mixed_precision() -> None:
     @around("__init__", torch.autocast)
     def autocast(
         original: Function,

@@ -1,0 +1,50 @@
+"""Activation checkpointing, which in torch 2.0 rewinds only the CPU's and CUDA's generators.
+
+Left so, it would recompute with other dropout masks, and give wrong gradients.
+"""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from .wrapping import Function, around
+
+
+def rewind_the_npu(checkpoint: ModuleType) -> None:
+    @around("forward", checkpoint.CheckpointFunction)
+    def reentrant(
+        original: Function, ctx: Any, function: Function, rewinds: bool, *args: Any
+    ) -> Any:
+        return original(ctx, _repeatable(function) if rewinds else function, rewinds, *args)
+
+    @around("_checkpoint_without_reentrant", checkpoint)
+    def other(
+        original: Function, function: Function, rewinds: bool = True, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        return original(_repeatable(function) if rewinds else function, rewinds, *args, **kwargs)
+
+
+def _repeatable(function: Function) -> Function:
+    """Each later call draws the numbers that the first did, and leaves the generators alone."""
+    npu = sys.modules["torch_npu"].npu
+    first: dict[torch.device, torch.Tensor] = {}
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
+        now = {t.device: npu.get_rng_state(t.device) for t in tensors if t.device.type == "npu"}
+        if not first:
+            first.update(now)
+            return function(*args, **kwargs)
+        restore(first)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            restore(now)
+
+    def restore(states: dict[torch.device, torch.Tensor]) -> None:
+        for device, state in states.items():
+            npu.set_rng_state(state, device)
+
+    return run
