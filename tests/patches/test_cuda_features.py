@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 import torch
 from torch.profiler import ProfilerActivity
+from torch.utils.checkpoint import checkpoint
 
 import torch_npu_go  # noqa: F401
 
@@ -200,6 +201,26 @@ def uses_a_stream(x):
 def test_compiled_equals_eager(function, fullgraph):
     compiled = torch.compile(function, backend="eager", fullgraph=fullgraph)
     torch.testing.assert_close(compiled(ones()), function(ones()))
+
+
+def test_a_custom_op_for_cuda_runs_on_the_npu():
+    @torch.library.custom_op("mapping_test::double", mutates_args=(), device_types="cuda")
+    def double(x: torch.Tensor) -> torch.Tensor:
+        return x * 2
+
+    assert double(ones()).sum().item() == 8
+
+
+def test_activation_checkpointing_replays_autocast_and_dropout():
+    def gradient(run):
+        torch.cuda.manual_seed(1)
+        x = torch.rand(8, 8, device="cuda", requires_grad=True)
+        with torch.autocast("cuda"):
+            y = run(lambda x: torch.dropout(x @ x, 0.5, True) @ x, x)
+        return torch.autograd.grad(y.sum(), x)[0]
+
+    replayed = gradient(lambda function, x: checkpoint(function, x, use_reentrant=False))
+    assert torch.equal(replayed, gradient(lambda function, x: function(x)))
 
 
 def test_the_profiler_records_the_npu_and_nvtx_ranges():

@@ -14,7 +14,7 @@ from support.wheels import vendor_wheel
 
 RELEASE = "2.7.1.post11"
 HERE = Path(__file__).parent
-CANN_LIBRARIES = ["ascendcl", "ascend_hal", "hccl", "acl_op_compiler", "acl_tdt_channel", "ge_runner", "graph"]
+CANN = "ascendcl ascend_hal hccl acl_op_compiler acl_tdt_channel ge_runner graph"
 # pybind11 shares classes between modules whose tags are equal. The digits are only g++'s version.
 PYBIND_TAG = re.compile(rb"__pybind11_internals_v4_gcc_libstdcpp_cxxabi\d{4}__")
 
@@ -57,7 +57,7 @@ def build_cann(binaries, folder):
     folder.mkdir()
     idle = folder / "idle.c"
     idle.write_text("".join(f"__attribute__((weak)) int {n}() {{ return 0; }}\n" for n in names))
-    first, *others = (folder / f"lib{name}.so" for name in CANN_LIBRARIES)
+    first, *others = (folder / f"lib{name}.so" for name in CANN.split())
     run_command(["cc", "-shared", "-fPIC", "-o", first, HERE / "native/cann.c", idle])
     for other in others:
         other.symlink_to(first)

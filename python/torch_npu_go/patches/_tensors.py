@@ -1,6 +1,7 @@
 """Tensor methods and legacy tensor types that name CUDA."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -75,6 +76,7 @@ def default_to_npu_types(setter: Slot) -> Iterator[None]:
     original = setter.get()
     chose_npu = False
 
+    @functools.wraps(original)
     def set_default_tensor_type(t: Any, /) -> None:
         nonlocal chose_npu
         legacy = _npu_type(t)
