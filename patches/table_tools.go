@@ -75,6 +75,11 @@ func compilers() []Entry {
 				Source: "._dynamo:is_cuda", Versions: since("2.5"), Reason: sameAnswers,
 			},
 			{
+				Target: "torch._dynamo.variables.tensor:TensorVariable.call_method", Action: Wrap,
+				Source: "._dynamo:convert_by_name", Versions: since("2.5"),
+				Reason: "A graph can hold the name of a legacy tensor type, but not the NPU's class.",
+			},
+			{
 				Target: "torch._dynamo.variables.constant:ConstantVariable", Action: Install,
 				Source: "._dynamo:trace_device_type", Versions: since("2.5"), Reason: sameAnswers,
 			},

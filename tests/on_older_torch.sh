@@ -17,7 +17,8 @@ choose_packages() {
   from_pypi=(expecttest hypothesis pytest pytest-timeout)
   case $1 in
     2.7.1)
-      from_conda=(python=3.11 "pytorch=2.7.1=cpu*" numpy)
+      # Later builds use pybind11 3, with which the vendor's wheel cannot load.
+      from_conda=(python=3.11 "pytorch=2.7.1=cpu*2" numpy pyyaml pip)
       from_pypi+=(accelerate deepspeed==0.17.3 transformers)
       ;;
     2.0.0) from_conda=(python=3.10 "pytorch=2.0.0=cpu*" "numpy<2" "setuptools<80") ;;

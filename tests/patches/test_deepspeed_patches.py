@@ -38,10 +38,10 @@ def start_directly(rank):
 
     accelerator = deepspeed.get_accelerator()
     if FAULTY:
+        stand_in = os.environ["ASCEND_HOME_PATH"]
         patches.revert("deepspeed")
-        with pytest.raises(
-            AttributeError, match=r"'device' object has no attribute '(index|type)'"
-        ):
+        os.environ["ASCEND_HOME_PATH"] = stand_in  # as on a machine with CANN
+        with pytest.raises(AttributeError, match=r"'device' object has no attribute 'index'"):
             deepspeed.init_distributed()
         assert not dist.is_initialized()
         patches.apply("deepspeed")

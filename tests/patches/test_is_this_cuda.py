@@ -4,6 +4,8 @@ import copy
 import io
 import json
 import pickle
+import sys
+import types
 
 import pytest
 import torch
@@ -28,10 +30,12 @@ def ask(x):
 """
 
 
-def asker(module):
-    namespace = {"__name__": module}
-    exec(QUESTIONS, namespace)
-    return namespace["ask"]
+def asker(package):
+    """The function `ask`, in a new module of that package."""
+    name = f"{package}._asker"
+    module = sys.modules[name] = types.ModuleType(name)
+    exec(QUESTIONS, vars(module))
+    return module.ask
 
 
 def answers(ask, device="cuda"):

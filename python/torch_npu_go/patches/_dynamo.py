@@ -34,6 +34,19 @@ def is_cuda(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return trace
 
 
+def convert_by_name(original: Callable[..., Any]) -> Callable[..., Any]:
+    def named(argument: Any) -> Any:
+        legacy = _tensors.npu_type(getattr(argument, "value", None))
+        return argument if legacy is None else _constant(f"torch.npu.{legacy.__name__}")
+
+    def trace(self: Any, tx: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        if name == "type":
+            args, kwargs = list(map(named, args)), {key: named(kwargs[key]) for key in kwargs}
+        return original(self, tx, name, args, kwargs)
+
+    return trace
+
+
 @contextlib.contextmanager
 def trace_device_type(variable: Slot) -> Iterator[None]:
     users = _callers.users()

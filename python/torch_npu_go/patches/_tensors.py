@@ -62,7 +62,7 @@ def to(original: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
 
 def type_(original: Callable[..., Any]) -> Callable[..., Any]:
     def convert(self: torch.Tensor, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
-        legacy = _npu_type(dtype)
+        legacy = npu_type(dtype)
         if legacy is None:
             return original(self, dtype, *args, **kwargs)
         device = self.device if self.device.type == "npu" else "npu"
@@ -79,7 +79,7 @@ def default_to_npu_types(setter: Slot) -> Iterator[None]:
     @functools.wraps(original)
     def set_default_tensor_type(t: Any, /) -> None:
         nonlocal chose_npu
-        legacy = _npu_type(t)
+        legacy = npu_type(t)
         if legacy is None:
             original(t)
         else:
@@ -92,7 +92,7 @@ def default_to_npu_types(setter: Slot) -> Iterator[None]:
         yield
 
 
-def _npu_type(kind: Any) -> Any:
+def npu_type(kind: Any) -> Any:
     """The `torch.npu` tensor type that a legacy type or its name stands for, if any."""
     if isinstance(kind, type):
         kind = f"{kind.__module__}.{kind.__name__}".replace("torch_npu.npu.", _NPU_TYPES)
