@@ -51,8 +51,13 @@ test-go:
 test-python: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-test-long: install
+test-long: install $(TOOLS)/swift
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m long
+
+# ms-swift pins older libraries than the other tests use. It shares only torch and DeepSpeed.
+$(TOOLS)/swift: | $(UV)
+	echo torch | $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--excludes /dev/stdin --target $@ ms-swift
 
 # The founding scenarios on older torch, in conda-forge's CPU builds. Needs micromamba.
 test-older: $(UV)

@@ -25,6 +25,13 @@ MODELS = {
     "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 24},
 }
 
+# ms-swift 4.6 cannot be imported with torch 2.16, on any device: it decorates a function of its
+# ring attention with `torch.jit.script`, which that release removed.
+SITE_CUSTOMIZE = """
+import torch
+vars(torch.jit).setdefault("script", lambda function: function)
+"""
+
 # Loaded into each rank, it reports the fused operators that run and the backend.
 WITNESS = """
 import torch, torch_npu
@@ -54,7 +61,7 @@ def sft(folder, model_type, name, options, env):
         --dataloader_num_workers 0 --check_model false --report_to none --use_hf true
         --add_version false --output_dir {name} {options}
     """
-    path = os.pathsep.join(filter(None, [str(PACKAGES), os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [str(folder), str(PACKAGES), os.environ.get("PYTHONPATH")]))
     caches = {"HF_HOME": str(folder / "cache"), "MODELSCOPE_CACHE": str(folder / "cache")}
     env = {"PYTHONPATH": path, "HF_HUB_OFFLINE": "1", **caches, **env}
     command = [sys.executable, "-m", "swift.cli.main", "sft", *arguments.split()]
@@ -78,8 +85,10 @@ def test_sft_on_two_ranks_follows_the_cpu(model_type, stage, mapping, operators,
             ]
             print(json.dumps({"messages": turns}), file=dataset)
     (tmp_path / "witness.py").write_text(WITNESS)
+    (tmp_path / "sitecustomize.py").write_text(SITE_CUSTOMIZE)
 
     ranks = {"NPROC_PER_NODE": "2", "MASTER_PORT": str(free_port())}
+    ranks["ASCEND_RT_VISIBLE_DEVICES"] = "0,1"
     env = {"TORCH_NPU_GO": "1", "TORCH_NPU_GO_CUDA": mapping, **ranks}
     options = f"--per_device_train_batch_size 1 --deepspeed {stage} --external_plugins witness.py"
     losses = sft(tmp_path, model_type, "npu", options, env)
