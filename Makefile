@@ -8,7 +8,7 @@ TOOLS := $(abspath .tools)
 UV := $(BIN)/uv
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT := $(or $(shell command -v golangci-lint),$(TOOLS)/bin/golangci-lint)
-C_SOURCES := $(shell find pyext shim -name '*.[ch]' -o -name '*.cpp')
+C_SOURCES := $(shell find bench pyext shim tests -name '*.[ch]' -o -name '*.cpp')
 
 export PATH := $(BIN):$(PATH)
 # uv installs no bytecode, and compiling torch anew triples the start of every test process.

@@ -48,9 +48,7 @@ def measure() -> Iterator[Ratio]:
 
 
 def main() -> None:
-    ratios.print_heading("Device")
-    for ratio in measure():
-        ratios.print_row(ratio)
+    ratios.print_table("Device", measure())
 
 
 if __name__ == "__main__":

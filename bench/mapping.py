@@ -51,9 +51,7 @@ def measure() -> Iterator[Ratio]:
 
 
 def main() -> None:
-    ratios.print_heading("CUDA mapping")
-    for ratio in measure():
-        ratios.print_row(ratio)
+    ratios.print_table("CUDA mapping", measure())
 
 
 if __name__ == "__main__":

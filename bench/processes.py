@@ -51,9 +51,7 @@ def measure() -> Iterator[Ratio]:
 
 
 def main() -> None:
-    ratios.print_heading("Process")
-    for ratio in measure():
-        ratios.print_row(ratio)
+    ratios.print_table("Process", measure())
     with tempfile.TemporaryDirectory() as cold:
         seconds, _ = _run(_timing("import torch_npu_go"), XDG_CACHE_HOME=cold)
     print(f"\nThe first import, which compiles the adapter, took {seconds:.0f} s.")

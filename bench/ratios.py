@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -35,11 +35,13 @@ def in_turn(
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 
-def print_heading(title: str) -> None:
+def print_table(title: str, rows: Iterable[Ratio]) -> None:
     print(f"\n| {title} | Peer | Ours | Peer's | Ratio (quartiles) |\n|---|---|--:|--:|--:|")
+    for ratio in rows:
+        _print_row(ratio)
 
 
-def print_row(ratio: Ratio) -> None:
+def _print_row(ratio: Ratio) -> None:
     low, middle, high = ratio.quartiles()
     ours, theirs = (_amount(side, ratio.unit) for side in (ratio.ours, ratio.theirs))
     spread = f"{middle:.2f} ({low:.2f} to {high:.2f})"
