@@ -73,7 +73,8 @@ def test_too_many():
 @pytest.mark.npu(ranks=2)
 class TestCase(unittest.TestCase):
     def test_method(self):
-        self.assertEqual(dist.get_world_size(), 3)
+        with self.subTest():
+            self.assertEqual(dist.get_world_size(), 3)
 """
 
 

@@ -101,4 +101,5 @@ def train_each_configuration(rank, offload, folder):
     ],
 )
 def test_each_stage_and_precision_follows_adamw_and_resumes(offload, mapped, tmp_path):
-    run_launched(train_each_configuration, offload, tmp_path, mapped=mapped)
+    strict = {"TORCH_NPU_GO_STRICT": str(int(not offload))}
+    run_launched(train_each_configuration, offload, tmp_path, mapped=mapped, env=strict)

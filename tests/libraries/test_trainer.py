@@ -38,7 +38,8 @@ def train_with_each_strategy(rank, folder):
 
 @pytest.mark.parametrize("mapped", [True, False])
 def test_a_tiny_model_follows_the_cpu_and_resumes(mapped, tmp_path):
-    run_launched(train_with_each_strategy, tmp_path, mapped=mapped)
+    strict = {"TORCH_NPU_GO_STRICT": str(int(not mapped))}
+    run_launched(train_with_each_strategy, tmp_path, mapped=mapped, env=strict)
 
 
 LAUNCHES = {

@@ -125,7 +125,7 @@ def _run_rank(rank: int, folder: str, answer: Connection) -> None:
         import torch_npu_go  # noqa: F401
 
         sys.modules["torch_npu"].npu.set_device(rank)
-        store = dist.FileStore(os.path.join(folder, "store"), _RANKS)
+        store = dist.FileStore(os.path.join(folder, "store"), _RANKS)  # type: ignore[attr-defined]
         dist.init_process_group("hccl", store=store, rank=rank, world_size=_RANKS)
         values = torch.arange(1 << 16, dtype=torch.float32)
         total = (values * (rank + 1)).to("npu")

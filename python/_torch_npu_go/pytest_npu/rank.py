@@ -88,6 +88,7 @@ def run(session: pytest.Session, assignment: Assignment) -> NoReturn:
         if not items:
             raise LookupError(f"this rank has no test {assignment.test}; ids must not vary by run")
         _share_temporary_folders(session.config, assignment)
+        _silence_reporters(session.config)
         session.config.pluginmanager.register(_Protocol(assignment))
         # Through the hook, so that the warning filters and other wrappers of a test apply.
         session.config.hook.pytest_runtest_protocol(item=items[0], nextitem=None)
@@ -95,6 +96,13 @@ def run(session: pytest.Session, assignment: Assignment) -> NoReturn:
         assignment.leave(Outcome("failed", traceback.format_exc(), time=time.time()))
     finally:
         os._exit(1)
+
+
+def _silence_reporters(config: pytest.Config) -> None:
+    """Subtests report as they go, to a terminal or an xdist channel that is the parent's."""
+    hook = config.pluginmanager.hook.pytest_runtest_logreport
+    for listener in hook.get_hookimpls():
+        hook._remove_plugin(listener.plugin)
 
 
 def _share_temporary_folders(config: pytest.Config, assignment: Assignment) -> None:
@@ -125,7 +133,7 @@ class _Protocol:
         if "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(1)  # as torchrun does
         torch.npu.set_device(own.rank)  # type: ignore[attr-defined]
-        store = dist.FileStore(os.path.join(own.folder, "store"), own.ranks)
+        store = dist.FileStore(os.path.join(own.folder, "store"), own.ranks)  # type: ignore[attr-defined]
         dist.init_process_group("hccl", store=store, rank=own.rank, world_size=own.ranks)
         self._outcome.sections = runtestprotocol(item, log=False, nextitem=None)[-1].sections
         core.call("flush_record")
@@ -147,7 +155,9 @@ class _Protocol:
         elif report.skipped:
             status, text = "skipped", report.longrepr[2].removeprefix("Skipped: ")
         else:
-            status, text = "failed", report.longreprtext
+            # pytest's short summary shows only the first line.
+            headline = call.excinfo.exconly(tryshort=True).partition("\n")[0]
+            status, text = "failed", f"{headline}\n\n{report.longrepr}"
         self._outcome = Outcome(status, text, time=time.time())
         # Now, because tearing the fixtures down may wait for ranks that are stuck.
         if status == "failed":

@@ -163,7 +163,7 @@ def _conclude(
     __tracebackhide__ = True
     # The first to go wrong is the cause: its peers then fail for the lack of it.
     in_order = sorted(outcomes.items(), key=lambda pair: pair[1].time)
-    failures = [f"rank {t.rank} failed:\n{o.text}" for t, o in in_order if o.status == "failed"]
+    failures = [f"rank {t.rank} failed: {o.text}" for t, o in in_order if o.status == "failed"]
     first = next((o for _, o in in_order if o.status not in ("passed", "running")), None)
     if first is not None and first.status == "xfailed":
         pytest.xfail(first.text)
