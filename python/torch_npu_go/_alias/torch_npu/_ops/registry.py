@@ -83,9 +83,9 @@ class _Overload:
             with torch._C._AutoDispatchBelowAutograd():
                 return self._op(*args, **kwargs)
 
-        if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*args, **kwargs)):
-            return call()
         a = self.bind(args, kwargs)
+        if not (torch.is_grad_enabled() and any(t.requires_grad for _, t in _tensors(a))):
+            return call()
         inputs = [getattr(a, name) for name in self.operator.differentiable]
         outputs = _Differentiated.apply(self, a, call, *(inputs or [t for _, t in _tensors(a)]))
         returns = self._op._schema.returns
