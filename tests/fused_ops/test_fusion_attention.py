@@ -30,7 +30,8 @@ def qkv(queries=5, keys=7, batch=2, key_heads=2, value_size=8, **options):
     )
 
 
-def fused(q, k, v, layout="BNSD", operator=torch_npu.npu_fusion_attention, **options):
+def fused(q, k, v, layout="BNSD", name="npu_fusion_attention", **options):
+    operator = getattr(torch_npu, name)
     return operator(*(in_layout(t, layout) for t in (q, k, v)), q.shape[1], layout, **options)
 
 
@@ -112,7 +113,7 @@ def test_packed_sequences(lengths, mode, softmax_layout, as_tensors):
     mask = triangle() if mode > 1 else torch.zeros(*map(max, sizes), dtype=torch.bool).npu()
     options = {"atten_mask": mask, "sparse_mode": mode, "pre_tockens": 2, "next_tockens": 1}
     if as_tensors:
-        options["operator"] = torch_npu.npu_fusion_attention_v3
+        options["name"] = "npu_fusion_attention_v3"
     options["actual_seq_qlen"], options["actual_seq_kvlen"] = (
         map(torch.tensor, totals) if as_tensors else totals
     )
@@ -228,6 +229,7 @@ def packed(q, kv):
         (lambda: {"keep_prob": 0.0}, "keep_prob"),
         (lambda: {"atten_mask": randn(5, 7)}, "dtype of atten_mask"),
         (lambda: {"atten_mask": triangle()}, "does not cover"),
+        (lambda: {"atten_mask": triangle()[:5, :7].expand(4, 5, 7)}, "does not cover"),
         (lambda: {"atten_mask": triangle()[:5, :7], "sparse_mode": 2}, "2048, 2048"),
         (lambda: {"atten_mask": ~triangle(), "sparse_mode": 3}, "above the diagonal"),
         (lambda: {"atten_mask": triangle().cpu(), "sparse_mode": 3}, "atten_mask is on cpu"),

@@ -7,6 +7,11 @@ from torch.utils.checkpoint import checkpoint
 import torch_npu
 from support.fused import assert_matches, randn, triangle
 
+pytestmark = [
+    pytest.mark.founding,
+    pytest.mark.skipif(torch.__version__ < "2.7", reason="the fused operators need torch 2.7"),
+]
+
 
 def indices(*values):
     return torch.tensor(values, device="npu")

@@ -48,7 +48,7 @@ class Masking(NamedTuple):
             )
         else:
             require(
-                len(shape) >= 2 and shape[-1] == scores[-1] and broadcasts(shape, scores),
+                len(shape) in (2, 4) and shape[-1] == scores[-1] and broadcasts(shape, scores),
                 f"atten_mask of shape {list(shape)} does not cover scores of shape {list(scores)}",
             )
 

@@ -74,6 +74,7 @@ class _GroupedMatmul(Operator):
 
     def fake(self, a: Arguments) -> list[Tensor]:
         x, width = a.x[0], a.weight[0].shape[-1]
+        shapes: list[tuple[int, ...]]
         if a.group_type == _BY_INNER:
             shapes = [(len(a.group_list), x.shape[0], width)]
         elif _single_output(a):
