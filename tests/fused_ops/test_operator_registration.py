@@ -7,10 +7,7 @@ from torch.utils.checkpoint import checkpoint
 import torch_npu
 from support.fused import assert_matches, randn, triangle
 
-pytestmark = [
-    pytest.mark.founding,
-    pytest.mark.skipif(torch.__version__ < "2.7", reason="the fused operators need torch 2.7"),
-]
+pytestmark = pytest.mark.founding
 
 
 def indices(*values):
