@@ -155,3 +155,25 @@ def test_bad_input_is_refused_before_anything_runs(tmp_path, words, status, comp
     result = run(*words, cwd=tmp_path)
     assert (result.returncode, result.stdout) == (status, "")
     assert complaint in result.stderr and "Traceback" not in result.stderr
+
+
+def test_ctrl_c_at_a_terminal_reaches_the_command_once():
+    source = """
+        import signal, sys
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+        print("ready", flush=True)
+        signal.sigtimedwait({signal.SIGINT}, 60)
+        print("interrupted", flush=True)
+        signal.sigtimedwait({signal.SIGTERM}, 60)
+        sys.exit(8 if signal.SIGINT in signal.sigpending() else 7)
+    """
+    keyboard, terminal = os.openpty()
+    command = ["setsid", "--ctty", *CLI, "run", sys.executable, "-c", textwrap.dedent(source)]
+    with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE, text=True) as launcher:
+        assert launcher.stdout.readline() == "ready\n"
+        os.write(keyboard, b"\x03")
+        assert launcher.stdout.readline() == "interrupted\n"
+        launcher.terminate()
+        assert launcher.wait(90) == 7
+    os.close(keyboard)
+    os.close(terminal)

@@ -99,7 +99,6 @@ def refused_outcomes():
     return results
 
 
-@pytest.mark.founding
 def test_strict_mode_raises_what_a_card_raises():
     for pattern, (error, warned) in run_fresh(refused_outcomes, env=STRICT).items():
         assert re.search(pattern, error or ""), (pattern, error)
