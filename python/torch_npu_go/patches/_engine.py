@@ -1,6 +1,7 @@
 """Applies and reverts the table's groups, and keeps what is needed to undo them."""
 
 import contextlib
+import ctypes
 import functools
 import os
 import sys
@@ -39,6 +40,8 @@ _groups_on: set[str] = set()
 # How to undo each applied entry, oldest first. Entries of two groups may share a target, so they
 # are only ever undone from the end.
 _journal: dict[Entry, contextlib.ExitStack] = {}
+# Never freed: that would run the undoing at exit, in modules that Python has already emptied.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_journal))
 # The entries of groups that are on, which were tried and left out.
 _left_out: dict[Entry, tuple[State, str]] = {}
 
