@@ -21,7 +21,7 @@ def perform(entry: Entry) -> Iterator[None]:
     original = slot.get()
     if original is _slots.NOTHING and entry.presence != "created":
         raise _slots.missing(entry.target)
-    source = _slots.load(entry.source) if entry.source else None
+    source: Any = _slots.load(entry.source) if entry.source else None
     if entry.action == "install":
         with source(slot):
             yield
