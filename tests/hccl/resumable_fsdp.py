@@ -1,6 +1,7 @@
 """An FSDP job for torchrun, which saves a checkpoint after each step and resumes from it."""
 
 import argparse
+import itertools
 import os
 import signal
 import subprocess
@@ -56,12 +57,11 @@ def main(folder, kill_at, cut):
 def report_a_cut(interface, report):
     os.environ["HCCL_CONNECT_TIMEOUT"] = "5"
     group = dist.new_group()
-    dist.barrier(group)
-    dist.barrier()
-    if dist.get_rank() == 0:
-        subprocess.run(["ip", "link", "set", interface, "down"], check=True)
     try:
-        dist.all_reduce(torch.ones(1, device="npu"), group=group)
+        for turn in itertools.count():
+            dist.all_reduce(torch.ones(1, device="npu"), group=group)
+            if turn == 1 and dist.get_rank() == 0:  # by now every rank has connected
+                subprocess.run(["ip", "link", "set", interface, "down"], check=True)
     except dist.DistBackendError as error:
         report.write_text(str(error))
 

@@ -69,13 +69,16 @@ def test_two_ranks_on_one_physical_card_are_refused(tmp_path):
 
 
 def late(rank, tell):
+    os.environ["HCCL_CONNECT_TIMEOUT"] = "3"
+    group = dist.new_group()
+    dist.all_reduce(ones())  # ranks 0 and 1 set out together, however slowly they started
     if rank >= 2:
         signal.pause()
-    return error_of(dist.all_reduce, ones())
+    return error_of(dist.all_reduce, ones(), group=group)
 
 
 def test_ranks_that_miss_the_connect_timeout_are_named():
-    with started_ranks(late, 4, env={"HCCL_CONNECT_TIMEOUT": "3"}) as ranks:
+    with started_ranks(late, 4) as ranks:
         for error in (ranks[0].hear(), ranks[1].hear()):
             assert "rank 2, rank 3 did not connect within 3s" in error
             assert "HCCL_CONNECT_TIMEOUT" in error
@@ -153,7 +156,7 @@ def blocked_in(place):
         return lambda: (dist.all_reduce(ones(), async_op=True), torch.npu.synchronize())
     if place == "reducer":
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1).npu())
-        return model(ones()).sum().backward
+        return lambda: model(ones()).sum().backward()
     leaf = ones().requires_grad_()
     leaf.register_hook(lambda gradient: dist.all_reduce(gradient.clone()))
     return leaf.sum().backward

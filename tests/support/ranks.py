@@ -1,7 +1,6 @@
 """Ranks that are meant to be killed, stopped or interrupted, and helpers for any rank."""
 
 import contextlib
-import datetime
 import os
 import tempfile
 import time
@@ -71,11 +70,11 @@ class Rank:
 
 
 @contextlib.contextmanager
-def started_ranks(function, ranks, *arguments, hosts=1, seconds=600, store=None, env=None):
-    """Start ranks in a group with a timeout of so many seconds, and kill them afterwards."""
+def started_ranks(function, ranks, *arguments, hosts=1, store=None):
+    """Start ranks in a group, and kill them afterwards."""
     started = []
     with tempfile.TemporaryDirectory() as folder:
-        job = (function, arguments, ranks, hosts, seconds, store or Path(folder, "store"), env)
+        job = (function, arguments, ranks, hosts, store or Path(folder, "store"))
         try:
             started.extend(Rank(rank, *job) for rank in range(ranks))
             yield started
@@ -85,7 +84,7 @@ def started_ranks(function, ranks, *arguments, hosts=1, seconds=600, store=None,
                 rank.process.join()
 
 
-def _main(pipe, rank, function, arguments, ranks, hosts, seconds, store, env):
+def _main(pipe, rank, function, arguments, ranks, hosts, store):
     import torch
     import torch.distributed as dist
 
@@ -93,12 +92,11 @@ def _main(pipe, rank, function, arguments, ranks, hosts, seconds, store, env):
         pipe.send((False, value))
 
     try:
-        os.environ.update({"GLOO_SOCKET_IFNAME": "lo", **(env or {})})
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         split_into_hosts(rank % hosts)
         torch.set_num_threads(1)
         torch.npu.set_device(rank)
-        timeout = datetime.timedelta(seconds=seconds)
-        dist.init_process_group("hccl", store.as_uri(), timeout, world_size=ranks, rank=rank)
+        dist.init_process_group("hccl", store.as_uri(), world_size=ranks, rank=rank)
         tell(function(rank, tell, *arguments))
     except BaseException:
         pipe.send((True, f"rank {rank}: {traceback.format_exc()}"))
