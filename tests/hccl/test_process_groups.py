@@ -49,7 +49,7 @@ def every_way_to_initialise(rank, path):
             dist.barrier()
             model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2).npu())
             model(torch.ones(2, device="npu")).sum().backward()
-            assert dist.group.WORLD._get_sequence_number_for_group() >= 0
+            assert dist.group.WORLD._get_backend_name() in ("custom", "hccl", "gloo")
             dist.destroy_process_group()
 
 

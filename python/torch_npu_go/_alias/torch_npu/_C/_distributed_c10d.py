@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch._C._distributed_c10d import Backend
+from torch._C._distributed_c10d import Backend, HashStore, Store
 
 from _torch_npu_go import core
 
@@ -69,7 +69,7 @@ def _unobserved() -> Iterator[None]:
 
 
 def _group_id(backend: Backend) -> int:
-    carrier = dist.ProcessGroup(dist.HashStore(), backend.rank(), backend.size())
+    carrier = dist.ProcessGroup(HashStore(), backend.rank(), backend.size())
     carrier._register_backend(torch.device("npu"), dist.ProcessGroup.BackendType.CUSTOM, backend)
     with _unobserved():
         return int(_ops.hccl_group_id(carrier.boxed()))
@@ -88,7 +88,7 @@ def _milliseconds(timeout: datetime.timedelta) -> int:
 
 class _MatchesBackend(type):
     def __instancecheck__(cls, instance: object) -> bool:
-        return type(instance) is Backend and instance.name() == "hccl"  # type: ignore[attr-defined]
+        return type(instance) is Backend and instance.name() == "hccl"
 
 
 class ProcessGroupHCCL(metaclass=_MatchesBackend):
@@ -98,7 +98,7 @@ class ProcessGroupHCCL(metaclass=_MatchesBackend):
 
     def __new__(
         cls,
-        store: dist.Store,
+        store: Store,
         rank: int,
         size: int,
         options: _Options | datetime.timedelta | None = None,

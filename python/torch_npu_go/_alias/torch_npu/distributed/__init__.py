@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch.distributed
-from torch.distributed import _make_nccl_premul_sum as _make_hccl_premul_sum  # noqa: F401
 
 from .._C._distributed_c10d import _is_support_hccl_comm_name  # noqa: F401
 from .._lazy import submodule
@@ -22,6 +21,9 @@ __all__ = [
     "reduce_scatter_tensor_uneven",
     "reinit_process_group",
 ]
+
+
+_make_hccl_premul_sum = vars(torch.distributed)["_make_nccl_premul_sum"]
 
 
 def is_available() -> bool:

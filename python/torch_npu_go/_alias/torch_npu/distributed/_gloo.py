@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import Store
 
 _ops = torch.ops._torch_npu_go
 _SLOWEST_POLL_SECONDS = 0.05
@@ -29,7 +30,7 @@ def dial(boxed_carrier: torch.ScriptObject, group_id: int, name: str, timeout_ms
     carrier._register_backend(torch.device("cpu"), dist.ProcessGroup.BackendType.GLOO, backend)
 
 
-class _PollingStore(dist.Store):
+class _PollingStore(Store):
     """The group's store, without its blocking wait.
 
     That wait would lock out the other pairs that are connecting, which can deadlock a ring of
