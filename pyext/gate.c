@@ -5,13 +5,16 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "_cgo_export.h"
@@ -33,6 +36,8 @@ static uint64_t fork_count;
 // Held from the start, so that a child copies the code that its parent runs
 // even when the package has been upgraded since.
 static int own_file = -1;
+static struct stat own_identity;
+static char* own_path;
 
 npu_error* npu_error_new(int32_t kind, const char* message) {
   size_t size = strlen(message) + 1;
@@ -54,10 +59,24 @@ static npu_error* load_failure(const char* cause) {
   return npu_error_new(NPU_ERROR_RUNTIME, message);
 }
 
+// A daemon closes every descriptor, and the number may since name another file.
+static bool holds_own_file(void) {
+  struct stat now;
+  return fstat(own_file, &now) == 0 && now.st_dev == own_identity.st_dev &&
+         now.st_ino == own_identity.st_ino;
+}
+
 // The loader knows a library by its path and inode, so a second instance needs
-// a second file. The descriptor stays open: if its number were free again, a
-// grandchild would ask for the same path and be handed this copy, by then dead.
+// a second file, under a path that no ancestor used: else it would be handed
+// that ancestor's copy, by then dead. A descriptor's number may come round
+// again, so the path also has a "./" for each fork.
 static npu_error* load_fresh_copy(void) {
+  if (!holds_own_file() && own_path != NULL) {
+    own_file = open(own_path, O_RDONLY | O_CLOEXEC);
+  }
+  if (!holds_own_file()) {
+    return load_failure("its file has been closed, and replaced on disk");
+  }
   int copy = memfd_create("torch_npu_go", MFD_CLOEXEC);
   if (copy < 0) {
     return load_failure(strerror(errno));
@@ -71,8 +90,11 @@ static npu_error* load_fresh_copy(void) {
       return error;
     }
   }
-  char path[64];
-  snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
+  char path[PATH_MAX] = "/proc/self/fd/";
+  for (uint64_t i = 0; i < fork_count && strlen(path) < sizeof path / 2; i++) {
+    strcat(path, "./");
+  }
+  snprintf(strchr(path, 0), sizeof path / 4, "%d", copy);
   void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   const npu_core* core = library ? dlsym(library, "npu_go_core") : NULL;
   if (core == NULL) {
@@ -107,7 +129,9 @@ static void after_fork_in_child(void) {
 static void open_gate(void) {
   Dl_info self;
   if (dladdr(&npu_go_core, &self)) {
+    own_path = realpath(self.dli_fname, NULL);
     own_file = open(self.dli_fname, O_RDONLY | O_CLOEXEC);
+    fstat(own_file, &own_identity);
   }
   pthread_atfork(NULL, NULL, after_fork_in_child);
 }

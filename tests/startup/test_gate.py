@@ -1,6 +1,7 @@
 """Go inside a Python process: forks, signals and errors."""
 
 import ctypes
+import functools
 import os
 import signal
 import threading
@@ -36,6 +37,21 @@ def call_go_down_generations(remaining):
 
 def test_each_generation_of_forks_gets_a_working_runtime():
     assert run_fresh(call_go_down_generations, 4) == 6
+
+
+def fork_as_a_daemon(remaining):
+    os.closerange(3, 1024)
+    with open(os.devnull):
+        # Starting fixes the count, so an ancestor's runtime would give the ancestor's.
+        os.environ["TORCH_NPU_GO_DEVICES"] = str(remaining + 1)
+        core.call("device_properties", device=0)
+        core.call("memory_empty_cache")
+        assert core.call("visible_devices")["count"] == remaining + 1
+        return remaining and exit_code_in_fork(lambda: fork_as_a_daemon(remaining - 1))
+
+
+def test_forks_that_close_every_descriptor_get_a_runtime_of_their_own():
+    assert run_fresh(exit_code_in_fork, functools.partial(fork_as_a_daemon, 3)) == 0
 
 
 def fork_while_threads_are_in_go():
