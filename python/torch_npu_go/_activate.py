@@ -1,5 +1,6 @@
 """Chooses between the vendor's runtime and the built-in one, and starts it."""
 
+import functools
 import importlib
 import importlib.util
 import os
@@ -8,10 +9,11 @@ import sys
 from _torch_npu_go import core
 
 
+@functools.cache  # reloading the package must not register the device again
 def activate() -> None:
     settings = core.call("activation")
     requested = settings["runtime"]
-    if requested == "vendor" or (not requested and importlib.util.find_spec("torch_npu")):
+    if requested == "vendor" or (not requested and _is_vendor_installed()):
         _load_vendor_runtime()
     elif requested or not _has_usable_gpu():
         _import_torch_without_vendor()
@@ -32,8 +34,16 @@ def activate() -> None:
     )
 
 
+def _is_vendor_installed() -> bool:
+    """A bare folder named torch_npu, such as an uninstall leaves, imports but holds nothing."""
+    spec = importlib.util.find_spec("torch_npu")
+    return spec is not None and (spec.origin is not None or not spec.submodule_search_locations)
+
+
 def _load_vendor_runtime() -> None:
     try:
+        if not _is_vendor_installed():
+            raise ModuleNotFoundError("No module named 'torch_npu'")
         importlib.import_module("torch_npu")
     except Exception as error:
         raise ImportError(
@@ -45,7 +55,7 @@ def _load_vendor_runtime() -> None:
 def _import_torch_without_vendor() -> None:
     """Left to itself, `import torch` loads an installed torch_npu, which takes the device."""
     switch = "TORCH_DEVICE_BACKEND_AUTOLOAD"
-    if importlib.util.find_spec("torch_npu") is None:
+    if not _is_vendor_installed():
         return
     earlier, os.environ[switch] = os.environ.get(switch), "0"
     try:

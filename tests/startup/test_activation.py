@@ -22,6 +22,19 @@ def test_import_warns_of_nothing_and_says_one_line():
     assert result.stderr == "torch_npu_go: using the built-in NPU, which computes on the CPU\n"
 
 
+def test_a_leftover_folder_is_not_the_vendors_package_and_reloading_is_safe(tmp_path):
+    (tmp_path / "torch_npu").mkdir()
+    result = run_python(f"""
+        import importlib, os, sys
+        sys.path.append({str(tmp_path)!r})
+        import torch, torch_npu_go
+        os.environ["TORCH_NPU_GO_RUNTIME"] = "builtin"
+        importlib.reload(torch_npu_go)
+        print(torch.ones(1).npu().device)
+    """)
+    assert result.stdout == "npu:0\n"
+
+
 def test_installed_but_never_imported_changes_nothing():
     run_python("""
         import importlib.util, sys

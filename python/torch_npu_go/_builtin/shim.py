@@ -27,7 +27,8 @@ def _library() -> ctypes.PyDLL:
     except OSError as error:
         raise shim_build.BuildError(
             f"torch_npu_go cannot load its compiled adapter: {error}. "
-            f"Delete {path.parent} to have it compiled again."
+            f"Delete {path.parent} to have it compiled again, or, if programs may not run from "
+            "that disk, set XDG_CACHE_HOME to a folder on another."
         ) from None
 
 
