@@ -74,6 +74,15 @@ func exposeAllocator() {
 	}) (uintptr, error) {
 		return npus.Allocate(order.Stream{Device: a.Device, ID: a.Stream}, a.Bytes)
 	})
+	exposeOnDevices("erase_stream", func(npus *device.Runtime, a struct {
+		Address uintptr
+		Device  int
+		Stream  int64
+	}) (nothing, error) {
+		return nothing{}, npus.WithStreams(a.Device, func(m *order.Model) {
+			m.EraseStream(a.Address, order.Stream{Device: a.Device, ID: a.Stream})
+		})
+	})
 	exposeOnDevices("memory_release", func(npus *device.Runtime, a struct{ Address uintptr }) (nothing, error) {
 		return nothing{}, npus.Release(a.Address)
 	})

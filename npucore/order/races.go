@@ -148,6 +148,13 @@ func (m *Model) RecordStream(address uintptr, stream Stream) {
 	}
 }
 
+// EraseStream undoes RecordStream.
+func (m *Model) EraseStream(address uintptr, stream Stream) {
+	if b, erased := m.buffers[address], m.lane(stream); b != nil {
+		b.recorded = slices.DeleteFunc(b.recorded, func(l *lane) bool { return l == erased })
+	}
+}
+
 // Free notes that a buffer went back to the stream that it was allocated on.
 func (m *Model) Free(address uintptr, allocatedOn Stream) {
 	b := m.buffers[address]

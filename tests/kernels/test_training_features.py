@@ -1,7 +1,5 @@
 """Parts of PyTorch that need more of a device than dense kernels."""
 
-import copy
-
 import pytest
 import torch
 from torch import nn
@@ -121,20 +119,6 @@ def test_activation_checkpointing_replays_dropout():
         return torch.utils.checkpoint.checkpoint(f, x, use_reentrant=False)
 
     assert torch.equal(gradient(recomputing), gradient(lambda f, x: f(x)))
-
-
-def test_data_parallel_over_three_cards():
-    class Probe(nn.Linear):
-        def forward(self, x):
-            return super().forward(x), torch.tensor([x.device.index], device=x.device)
-
-    model, x = Probe(3, 2), torch.randn(7, 3)
-    parallel = nn.DataParallel(copy.deepcopy(model).npu(), device_ids=[0, 1, 2])
-    output, cards = parallel(x.npu())
-    output.square().sum().backward()
-    nn.Linear.forward(model, x).square().sum().backward()
-    assert cards.tolist() == [0, 1, 2]
-    torch.testing.assert_close(parallel.module.weight.grad.cpu(), model.weight.grad)
 
 
 def test_a_users_cpu_only_ops():

@@ -8,6 +8,9 @@ import torch
 import torch_npu_go
 from support.fresh import fresh
 
+# isort: split
+import torch_npu
+
 strict = fresh(TORCH_NPU_GO_STRICT="1")
 
 
@@ -136,22 +139,24 @@ def test_shared_reads_and_disjoint_writes_do_not_race():
     assert [total.item() for total in sums] == [72] * 4
 
 
-@pytest.mark.parametrize("remedy", [None, "record_stream", "wait"])
+@pytest.mark.parametrize("remedy", [None, "record_stream", "wait", "erase_stream"])
 @strict
 def test_reuse_of_memory_that_another_stream_still_reads(remedy):
     side, x = torch.npu.Stream(), ones(4)
     side.wait_stream(torch.npu.current_stream())
     with torch.npu.stream(side):
         x.exp()
-    if remedy == "record_stream":
+    if remedy in ("record_stream", "erase_stream"):
         x.record_stream(side)
+    if remedy == "erase_stream":
+        torch_npu.erase_stream(x, side)
     address = x.data_ptr()
     del x
     if remedy == "wait":
         torch.npu.current_stream().wait_stream(side)
     reused = torch.empty(4, device="npu")
     assert reused.data_ptr() == address
-    if remedy:
+    if remedy in ("record_stream", "wait"):
         reused.fill_(2)
     else:
         with pytest.raises(RuntimeError, match=r"(?s)fill_ .* reused .* aten::exp .*record_stream"):

@@ -39,6 +39,26 @@ def test_our_streams_and_events_mix_with_torchs():
     x.record_stream(torch.npu.Stream())
 
 
+@pytest.mark.parametrize("new_stream", [torch.npu.Stream, torch.Stream])
+@pytest.mark.parametrize("first", [torch.npu.Event, torch.Event])
+@pytest.mark.parametrize("second", [torch.npu.Event, torch.Event])
+def test_any_stream_records_awaits_and_times_any_event(new_stream, first, second):
+    stream, start, end = new_stream(), first(enable_timing=True), second(enable_timing=True)
+    assert stream.record_event(event=start) is start
+    time.sleep(0.002)
+    end.record(stream)
+    end.wait(stream)
+    stream.wait_event(start)
+    end.synchronize()
+    assert start.elapsed_time(end) >= 2 and end.elapsed_time(start) <= -2
+
+
+@pytest.mark.skipif(not hasattr(torch.Stream, "native_handle"), reason="this torch has no handles")
+def test_torchs_handle_of_a_stream_is_ours():
+    stream = torch.npu.Stream(3)
+    assert stream.native_handle == stream.npu_stream
+
+
 def test_events_time_the_work_between_them():
     start, end = torch.npu.Event(enable_timing=True), torch.npu.Event(enable_timing=True)
     assert start.npu_event == 0 and start.query()

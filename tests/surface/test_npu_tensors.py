@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import torch_npu_go  # noqa: F401
+from support.fresh import fresh
 
 # isort: split
 import torch_npu
@@ -24,7 +25,7 @@ def test_legacy_types_match_the_cpus(kind):
     ours, cpus = getattr(torch.npu, f"{kind}Tensor"), getattr(torch, f"{kind}Tensor")
     x = ours([[1, 0]])
     assert x.is_npu and torch.equal(x.cpu(), cpus([[1, 0]])) and x.dtype == cpus.dtype
-    assert ours(2, 3).shape == (2, 3) and ours().shape == (0,)
+    assert ours(2, 3).shape == ours(size=(2, 3)).shape == (2, 3) and ours().shape == (0,)
     assert ours([1], device="npu:1").device.index == 1
     assert x.type() == f"torch.npu.{kind}Tensor" == f"{ours.__module__}.{ours.__name__}"
     assert isinstance(x, ours) and not isinstance(x.cpu(), ours)
@@ -39,6 +40,28 @@ def test_legacy_types_match_the_cpus(kind):
 def test_modules_move_with_npu():
     model = torch.nn.Sequential(torch.nn.LazyLinear(2), torch.nn.BatchNorm1d(2)).npu(1)
     assert model(torch.ones(3, 4).npu(1)).device == torch.device("npu:1")
+
+
+@fresh()
+def test_cast_weight_follows_the_options():
+    def formats():
+        nn = torch.nn
+        layers = (
+            nn.Linear(2, 2),
+            nn.Conv2d(2, 2, 1),
+            nn.Conv2d(2, 2, 1, groups=2),
+            nn.BatchNorm1d(2),
+        )
+        model = nn.Sequential(*layers).npu()
+        before = copy.deepcopy(model.state_dict())
+        model.cast_weight("npu")
+        torch.testing.assert_close(model.state_dict(), before)
+        return [str(torch_npu.get_npu_format(layer.weight)) for layer in layers]
+
+    assert formats() == ["ND", "NCHW", "NCHW", "ND"]
+    torch.npu.set_mm_bmm_format_nd(False)
+    torch.npu.set_compile_mode(jit_compile=True)
+    assert formats() == ["FRACTAL_NZ", "FRACTAL_Z", "NCHW", "NC1HWC0"]
 
 
 def test_a_format_is_remembered_and_changes_no_value():

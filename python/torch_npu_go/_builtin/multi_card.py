@@ -1,18 +1,46 @@
-"""Copies between the cards of one process, for DataParallel.
+"""Stands in for the parts of DataParallel that know only CUDA.
 
-They stand in for functions of `torch._C` that know only CUDA. `torch.nn.parallel.comm` has
-turned the devices into indices. Copies finish before they return, so the streams are not needed.
+Most are the copies between cards in `torch._C`. `torch.nn.parallel.comm` has turned the devices
+into indices. Copies finish before they return, so the streams are not needed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
 
 import torch
 from torch import Tensor
 
 
+def _kind() -> str:
+    """The type of device that DataParallel has chosen: a real GPU comes before the NPU."""
+    return str(torch._utils._get_available_device_type())
+
+
 def _card(index: int) -> torch.device:
-    kind = torch._utils._get_available_device_type()
-    return torch.device("cpu") if index == -1 else torch.device(kind, index)
+    return torch.device("cpu") if index == -1 else torch.device(_kind(), index)
+
+
+class _TorchForReplicas:
+    """`torch`, for a `parallel_apply` that says CUDA where it means the cards."""
+
+    amp = SimpleNamespace(autocast=lambda _, **options: torch.autocast(_kind(), **options))
+
+    def is_autocast_enabled(self, device_type: str | None = None) -> bool:
+        return torch.is_autocast_enabled(device_type or _kind())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(torch, _kind() if name == "cuda" else name)
+
+
+torch_for_replicas = _TorchForReplicas()
+
+
+def nccl_is_available(original: Callable[..., bool]) -> Callable[..., bool]:
+    def is_available(tensors: Sequence[Tensor]) -> bool:
+        return all(tensor.device.type != "npu" for tensor in tensors) and original(tensors)
+
+    return is_available
 
 
 def broadcast(tensor: Tensor, devices: Sequence[int]) -> list[Tensor]:

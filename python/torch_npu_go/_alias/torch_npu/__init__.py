@@ -16,6 +16,7 @@ from .npu._format import (
     npu_format_cast,
     npu_format_cast_,
 )
+from .npu.streams import _erase_stream as erase_stream
 from .version import __version__
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Format",
     "__version__",
     "empty_with_format",
+    "erase_stream",
     "get_npu_format",
     "get_storage_size",
     "npu",

@@ -11,6 +11,7 @@ from _torch_npu_go.import_hooks import when_imported
 
 from . import _profiling, _sharing
 from .npu._format import Format
+from .utils._module import cast_weight
 from .utils.collect_env import get_cann_version
 from .utils.storage import _rebuild_npu_tensor
 
@@ -19,6 +20,7 @@ _DLPACK_EXTENSION = 12
 
 def install() -> None:
     torch.version.cann = get_cann_version()  # type: ignore[attr-defined]
+    torch.nn.Module.cast_weight = cast_weight  # type: ignore[attr-defined]
     _profiling.install()
     _sharing.install()
     # The rest uses hooks that torch 2.0 lacks.

@@ -22,14 +22,14 @@ class _TensorType(type):
     def __name__(cls) -> str:  # type: ignore[override]
         return cls.__qualname__
 
-    def __call__(cls, *args: Any, device: Any = None) -> torch.Tensor:
+    def __call__(cls, *args: Any, device: Any = None, **kwargs: Any) -> torch.Tensor:
         like = torch.empty(0, dtype=cls.dtype, device="npu" if device is None else device)
         if like.device.type != "npu":
             raise RuntimeError(
                 "legacy constructor expects device type: npu but device type: "
                 f"{like.device.type} was passed"
             )
-        return like.new(*args)
+        return like.new(*args, **kwargs)
 
     def __instancecheck__(cls, instance: object) -> bool:
         return (

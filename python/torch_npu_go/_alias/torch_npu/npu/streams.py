@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar
 
 import torch
 
+from _torch_npu_go import core
 from torch_npu_go._builtin import shim
 
 from ..utils._error_code import ErrCode, pta_error
@@ -167,8 +168,10 @@ class Event(EventBase):
 
     def elapsed_time(self, end_event: torch.Event) -> float:
         """Milliseconds from this event to end_event."""
-        if not isinstance(end_event, Event):
+        if not isinstance(end_event, EventBase):
             raise TypeError(f"expected a torch.npu.Event, but got {type(end_event).__name__}")
+        if not isinstance(end_event, Event):
+            return super().elapsed_time(end_event)
         if self._recorded_ns is None or end_event._recorded_ns is None:
             raise RuntimeError(
                 "Both events must be recorded before calculating elapsed time."
@@ -247,6 +250,24 @@ def set_stream(stream: torch.Stream | None) -> None:
     _lazy_init()
     shim.set_device(stream.device_index)
     shim.set_stream(stream.device_index, stream.stream_id)
+
+
+def _erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:
+    """Undo `tensor.record_stream(stream)`. The caller must wait for stream before freeing it."""
+    for name, value, kind in (("tensor", tensor, torch.Tensor), ("stream", stream, torch.Stream)):
+        if not isinstance(value, kind):
+            raise TypeError(
+                f"{name} should be torch.{kind.__name__}, could not be {type(value)}"
+                + pta_error(ErrCode.TYPE)
+            )
+    if tensor.device.type != "npu" or stream.device_type != DEVICE_TYPE:
+        raise ValueError(
+            f"Expected a tensor and a stream on npu, but got {tensor.device} and {stream.device}"
+            + pta_error(ErrCode.VALUE)
+        )
+    _lazy_init()
+    address = tensor.untyped_storage().data_ptr()
+    core.call("erase_stream", address=address, device=stream.device_index, stream=stream.stream_id)
 
 
 class StreamContext:
