@@ -62,6 +62,10 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     note_backward_on(previous.device_index());  // the engine sets each node's stream
     return previous;
   }
+  // The npu_stream of torch.npu.Stream. It overrides only in the versions that ask for it.
+  void* getStreamNativeHandle(const c10::Stream stream) const {
+    return reinterpret_cast<void*>((int64_t{stream.device_index()} + 1) << 32 | stream.id());
+  }
   void synchronizeStream(const c10::Stream& stream) const override {
     check(api().synchronize_stream(to_abi(stream)));
   }

@@ -1,6 +1,8 @@
 #include "device/native_ops.h"
 
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
+#include <ATen/native/TensorFactories.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
 #include <ATen/ops/copy_native.h>
@@ -37,14 +39,26 @@ class FactoryScope {
   c10::DeviceIndex outer_;
 };
 
+// Deterministic mode promises that new memory holds NaN, or the largest integer.
+at::Tensor filled_if_deterministic(at::Tensor fresh) {
+#if !NPU_TORCH_2_0  // which makes no such promise
+  const at::Context& context = at::globalContext();
+  if (context.deterministicAlgorithms() && context.deterministicFillUninitializedMemory()) {
+    const Unjudged part;
+    at::native::fill_empty_deterministic_(fresh);
+  }
+#endif
+  return fresh;
+}
+
 at::Tensor empty(at::IntArrayRef size, Optional<at::ScalarType> dtype, Optional<at::Layout>,
                  Optional<c10::Device> device, Optional<bool> pin_memory,
                  Optional<at::MemoryFormat> format) {
   const FactoryScope scope(device, pin_memory);
   judge_new_tensor(c10::dtype_or_default(dtype));
   judge_memory_format("empty", format);
-  return at::detail::empty_generic(size, device_allocator(), kDenseNpu,
-                                   c10::dtype_or_default(dtype), format);
+  return filled_if_deterministic(at::detail::empty_generic(size, device_allocator(), kDenseNpu,
+                                                           c10::dtype_or_default(dtype), format));
 }
 
 at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride,
@@ -52,8 +66,8 @@ at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride,
                          Optional<c10::Device> device, Optional<bool> pin_memory) {
   const FactoryScope scope(device, pin_memory);
   judge_new_tensor(c10::dtype_or_default(dtype));
-  return at::detail::empty_strided_generic(size, stride, device_allocator(), kDenseNpu,
-                                           c10::dtype_or_default(dtype));
+  return filled_if_deterministic(at::detail::empty_strided_generic(
+      size, stride, device_allocator(), kDenseNpu, c10::dtype_or_default(dtype)));
 }
 
 at::Tensor& copy_(at::Tensor& self, const at::Tensor& source, bool non_blocking) {

@@ -166,3 +166,14 @@ def test_a_product_can_keep_its_float32_result():
     a, b = torch.randn(2, 9, 9, generator=torch.Generator().manual_seed(0)).bfloat16()
     product = torch.mm(a.npu(), b.npu(), out_dtype=torch.float32)
     torch.testing.assert_close(product.cpu(), a.float() @ b.float())
+
+
+def test_deterministic_mode_fills_new_memory():
+    # The public switch would import inductor.
+    torch._C._set_deterministic_algorithms(True)
+    try:
+        floats = torch.empty(3, device="npu")
+        integers = torch.empty_strided((2,), (1,), dtype=torch.int32, device="npu")
+    finally:
+        torch._C._set_deterministic_algorithms(False)
+    assert floats.isnan().all() and integers.tolist() == [2**31 - 1] * 2
