@@ -17,6 +17,8 @@ def test_import_warns_of_nothing_and_says_one_line():
         import torch_npu
         assert not torch.npu.is_initialized()
         assert "torch._dynamo" not in sys.modules
+        # Modules that are still held at exit, as under pytest, are emptied one by one.
+        sys.held = dict(sys.modules)
     """)
     assert result.stdout == ""
     assert result.stderr == "torch_npu_go: using the built-in NPU, which computes on the CPU\n"
