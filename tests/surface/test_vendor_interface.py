@@ -4,11 +4,7 @@ import ast
 import functools
 import importlib
 import inspect
-import os
 import re
-import shutil
-import sys
-import tempfile
 import zipfile
 from pathlib import Path
 
@@ -16,7 +12,7 @@ import pytest
 import torch
 
 import torch_npu_go  # noqa: F401
-from support.processes import run_command
+from support.wheels import vendor_wheel
 
 RELEASE = "2.14.0"
 DOCS = Path(__file__).parents[2] / "docs"
@@ -24,16 +20,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 @pytest.fixture(scope="module")
 def vendor():
-    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "torch_npu_go-tests")
-    wheel = cache / f"torch_npu-{RELEASE}.whl"
-    if not wheel.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as folder:
-            which = ["--no-deps", "--only-binary=:all:", "--python-version=3.11"]
-            download = [sys.executable, "-m", "pip", "download", *which, f"--dest={folder}"]
-            run_command([*download, f"torch-npu=={RELEASE}"], timeout=500)
-            shutil.move(next(Path(folder).glob("*.whl")), wheel)
-    with zipfile.ZipFile(wheel) as archive:
+    with zipfile.ZipFile(vendor_wheel(RELEASE)) as archive:
         yield Source(archive)
 
 

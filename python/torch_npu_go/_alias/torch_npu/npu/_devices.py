@@ -1,9 +1,11 @@
 """Counting, choosing and describing devices."""
 
 import dataclasses
+import functools
 import os
 import re
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from _torch_npu_go import core
@@ -93,10 +95,15 @@ def checked_index(device: Any, role: str = "device") -> int:
     return index
 
 
-def chip(device: Any = None) -> dict[str, Any]:
+def chip(device: Any = None) -> Mapping[str, Any]:
     """All that the core knows of a device."""
     index = checked_index(device)
     _lazy_init()
+    return _chip_of(index)
+
+
+@functools.cache  # fixed once the NPU has started, and asked on every entry to autocast
+def _chip_of(index: int) -> Mapping[str, Any]:
     return dict(core.call("device_properties", device=index))
 
 
