@@ -4,6 +4,7 @@ package main
 import "C"
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -16,6 +17,9 @@ var builtinDevices struct {
 	starting sync.Mutex
 	started  atomic.Pointer[device.Runtime]
 }
+
+// keptByC pins what C points to for the life of the process.
+var keptByC runtime.Pinner
 
 // startedDevices returns the built-in devices, or nil if nothing has started them.
 func startedDevices() *device.Runtime { return builtinDevices.started.Load() }
@@ -86,6 +90,8 @@ func npuDeviceStart(started *C.npu_started) *C.npu_error {
 		started.device_count = C.int32_t(npus.Count())
 		started.owners = (*C.uint8_t)(unsafe.SliceData(npus.Owners()))
 		started.signals = signalsToC(npus)
+		keptByC.Pin(npus.DropBox())
+		started.drop_box = (*unsafe.Pointer)(unsafe.Pointer(npus.DropBox()))
 		return nil
 	})
 }

@@ -4,7 +4,6 @@ package main
 import "C"
 
 import (
-	"runtime"
 	"unsafe"
 
 	"torchnpugo/npucore/device"
@@ -20,12 +19,9 @@ var (
 
 var _ [order.CallbackID]byte = [C.NPU_CALLBACK_STREAM]byte{}
 
-// signalsPin lets C keep the address of the signals for the life of the process.
-var signalsPin runtime.Pinner
-
 func signalsToC(npus *device.Runtime) (signals *C.npu_signals) {
 	npus.WithEvents(func(m *order.Model) {
-		signalsPin.Pin(m.Signals())
+		keptByC.Pin(m.Signals())
 		signals = (*C.npu_signals)(unsafe.Pointer(m.Signals()))
 	})
 	return signals

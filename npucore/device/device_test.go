@@ -46,6 +46,15 @@ func TestMemoryHasOneOwnerAndIsFreedOnce(t *testing.T) {
 	}
 }
 
+func TestAnAddressInTheDropBoxCountsAsReleased(t *testing.T) {
+	r := start(t, nil)
+	address, _ := r.Allocate(order.Stream{}, 1)
+	r.DropBox().Store(address)
+	require.NoError(t, r.WithAllocator(0, func(a *alloc.Allocator) { assert.Zero(t, a.Stats().Allocation.All.Current) }))
+	assert.Zero(t, r.DropBox().Load())
+	assert.ErrorContains(t, r.Release(address), "already freed")
+}
+
 func TestThreadsShareTheDevices(t *testing.T) {
 	r := start(t, nil)
 	var threads sync.WaitGroup

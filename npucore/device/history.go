@@ -21,7 +21,7 @@ func (c *callStacks) number(text string) int {
 
 // Attribute notes the call stack that asked for the device memory at address.
 func (r *Runtime) Attribute(address uintptr, stack string) {
-	r.mu.Lock()
+	r.lock()
 	defer r.mu.Unlock()
 	if held, found := r.live[address]; found && held.device != onHost {
 		r.allocators[held.device].Attribute(held.block, r.stacks.number(stack))
@@ -43,7 +43,7 @@ type Segment struct {
 
 // Snapshot leaves the traces empty unless withHistory is set.
 func (r *Runtime) Snapshot(withHistory bool) Snapshot {
-	r.mu.Lock()
+	r.lock()
 	defer r.mu.Unlock()
 	snapshot := Snapshot{Segments: []Segment{}, Traces: [][]alloc.Event{}, Stacks: append([]string{""}, r.stacks.texts...)}
 	for device, allocator := range r.allocators {

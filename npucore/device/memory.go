@@ -2,6 +2,7 @@ package device
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"torchnpugo/npucore/alloc"
 	"torchnpugo/npucore/order"
@@ -20,7 +21,7 @@ func (r *Runtime) Allocate(stream order.Stream, bytes int64) (uintptr, error) {
 	if err := r.check(stream.Device); err != nil || bytes == 0 {
 		return 0, err
 	}
-	r.mu.Lock()
+	r.lock()
 	defer r.mu.Unlock()
 	request := alloc.Request{Bytes: bytes, Stream: stream.ID, Pool: r.routedPoolLocked(stream.Device)}
 	block, err := r.allocators[stream.Device].Allocate(request)
@@ -36,7 +37,7 @@ func (r *Runtime) AllocatePinned(bytes int64) (uintptr, error) {
 	if bytes == 0 {
 		return 0, nil
 	}
-	r.mu.Lock()
+	r.lock()
 	defer r.mu.Unlock()
 	block, err := r.pinned.Allocate(bytes)
 	if err != nil {
@@ -51,8 +52,25 @@ func (r *Runtime) Release(address uintptr) error {
 	if address == 0 {
 		return nil
 	}
-	r.mu.Lock()
+	r.lock()
 	defer r.mu.Unlock()
+	return r.releaseLocked(address)
+}
+
+// DropBox returns a word that stays at one address. Swapping an address for its
+// zero does what Release does, and spares a caller in C the crossing into Go.
+func (r *Runtime) DropBox() *atomic.Uintptr { return r.dropBox }
+
+// lock first empties the drop box, so nothing can tell that a release was late.
+func (r *Runtime) lock() {
+	r.mu.Lock()
+	if address := r.dropBox.Load(); address != 0 {
+		r.dropBox.Store(0)
+		_ = r.releaseLocked(address) // whoever left it has gone
+	}
+}
+
+func (r *Runtime) releaseLocked(address uintptr) error {
 	held, found := r.live[address]
 	if !found {
 		return fmt.Errorf("invalid device pointer: %#x was not allocated, or was already freed", address)
@@ -72,7 +90,7 @@ func (r *Runtime) WithAllocator(device int, f func(*alloc.Allocator)) error {
 	if err := r.check(device); err != nil {
 		return err
 	}
-	r.mu.Lock()
+	r.lock()
 	defer r.mu.Unlock()
 	f(r.allocators[device])
 	return nil
@@ -80,7 +98,7 @@ func (r *Runtime) WithAllocator(device int, f func(*alloc.Allocator)) error {
 
 // EachAllocator is WithAllocator for every device.
 func (r *Runtime) EachAllocator(f func(device int, allocator *alloc.Allocator)) {
-	r.mu.Lock()
+	r.lock()
 	defer r.mu.Unlock()
 	for device, allocator := range r.allocators {
 		f(device, allocator)
@@ -89,7 +107,7 @@ func (r *Runtime) EachAllocator(f func(device int, allocator *alloc.Allocator)) 
 
 // WithPinned is WithAllocator for pinned memory.
 func (r *Runtime) WithPinned(f func(*alloc.Pinned)) {
-	r.mu.Lock()
+	r.lock()
 	defer r.mu.Unlock()
 	f(r.pinned)
 }

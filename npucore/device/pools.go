@@ -17,7 +17,7 @@ func (r *Runtime) EnterPool(device int, id alloc.PoolID, options alloc.PoolOptio
 	if err := r.check(device); err != nil {
 		return err
 	}
-	r.mu.Lock()
+	r.lock()
 	defer r.mu.Unlock()
 	r.allocators[device].OpenPool(id, options)
 	key := route{unix.Gettid(), device}
@@ -27,7 +27,7 @@ func (r *Runtime) EnterPool(device int, id alloc.PoolID, options alloc.PoolOptio
 
 // LeavePool undoes the calling thread's latest EnterPool on a device.
 func (r *Runtime) LeavePool(device int) {
-	r.mu.Lock()
+	r.lock()
 	defer r.mu.Unlock()
 	key := route{unix.Gettid(), device}
 	if entered := r.routes[key]; len(entered) > 1 {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"torchnpugo/npucore/alloc"
 	"torchnpugo/npucore/arena"
@@ -20,9 +21,10 @@ import (
 type Runtime struct {
 	settings settings.Settings
 	owners   []arena.Owner
+	dropBox  *atomic.Uintptr
 
 	// One lock covers all below. It is held for a fraction of any op's time, and
-	// lets memory and stream order change together.
+	// lets memory and stream order change together. Take it with lock.
 	mu         sync.Mutex
 	allocators []*alloc.Allocator // by device
 	pinned     *alloc.Pinned
@@ -41,6 +43,7 @@ func Start(s settings.Settings) (*Runtime, error) {
 	r := &Runtime{
 		settings: s,
 		owners:   memory.Owners(),
+		dropBox:  new(atomic.Uintptr),
 		pinned:   alloc.NewPinned(memory.Source(arena.Pinned)),
 		live:     map[uintptr]allocation{},
 		routes:   map[route][]alloc.PoolID{},

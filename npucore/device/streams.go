@@ -18,7 +18,7 @@ func (r *Runtime) WithStreams(device int, f func(*order.Model)) error {
 
 // WithEvents is WithStreams for work that names no device.
 func (r *Runtime) WithEvents(f func(*order.Model)) {
-	r.mu.Lock()
+	r.lock()
 	defer r.mu.Unlock()
 	f(r.order)
 }
@@ -34,14 +34,14 @@ func (r *Runtime) RecordStream(address uintptr, stream order.Stream) error {
 
 // Use is order.Model.Use. It overwrites accesses.
 func (r *Runtime) Use(op string, stream order.Stream, accesses []order.Access) *order.Race {
-	r.mu.Lock()
+	r.lock()
 	defer r.mu.Unlock()
 	return r.order.Use(op, stream, r.ownedLocked(accesses))
 }
 
 // Launch is order.Model.Launch. It overwrites accesses.
 func (r *Runtime) Launch(op string, group int64, caller order.Stream, accesses []order.Access) (order.Launched, *order.Race) {
-	r.mu.Lock()
+	r.lock()
 	defer r.mu.Unlock()
 	return r.order.Launch(op, group, caller, r.ownedLocked(accesses))
 }

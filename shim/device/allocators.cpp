@@ -23,7 +23,7 @@ namespace {
 
 void release_to_go(void* memory) {
   if (memory != nullptr) {
-    release_quietly([&](const npu_device_api& go) { return go.release(memory); });
+    release(memory);
     note_release(memory);
   }
 }

@@ -33,7 +33,7 @@ void move_to_cpu(c10::IValue& argument, Plan::Role role, c10::Device device, Twi
     }
   } else {
     replace_tensors(argument, [&](at::Tensor tensor) {
-      return is_npu(tensor) ? twins.twin_of(tensor, role == Plan::Role::kWritten)
+      return is_npu(tensor) ? twins.twin_of(std::move(tensor), role == Plan::Role::kWritten)
                             : std::move(tensor);
     });
   }

@@ -61,8 +61,8 @@ void note_release(void* memory) {
 }
 
 KernelMark::KernelMark(std::string_view op, c10::DeviceIndex device) {
-  if (range_.isActive()) {
-    range_.before(c10::str(op, " [npu:", int{device}, "]"));
+  if (auto callbacks = at::getStepCallbacksUnlessEmpty(at::RecordScope::FUNCTION)) {
+    range_.emplace(std::move(*callbacks)).before(c10::str(op, " [npu:", int{device}, "]"));
   }
 }
 

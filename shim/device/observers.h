@@ -4,6 +4,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
 
+#include <optional>
 #include <string_view>
 
 namespace npu {
@@ -15,7 +16,7 @@ class KernelMark {
   KernelMark(std::string_view op, c10::DeviceIndex device);
 
  private:
-  at::RecordFunction range_{at::RecordScope::FUNCTION};
+  std::optional<at::RecordFunction> range_;
 };
 
 // Each tells a profiler that watches memory. A block that was made before it

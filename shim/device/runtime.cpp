@@ -42,6 +42,14 @@ void start() {
   });
 }
 
+void release(void* memory) noexcept {
+  void* empty = nullptr;
+  if (!__atomic_compare_exchange_n(started.drop_box, &empty, memory, /*weak=*/false,
+                                   __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
+    release_quietly([&](const npu_device_api& go) { return go.release(memory); });
+  }
+}
+
 c10::DeviceIndex device_count() {
   int32_t count = 0;
   if (is_started()) {

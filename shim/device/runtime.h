@@ -33,6 +33,9 @@ void release_quietly(Call&& call) noexcept {
   }
 }
 
+// Gives Go back its memory. As with release_quietly, nothing can go wrong.
+void release(void* memory) noexcept;
+
 // Does not start the device.
 c10::DeviceIndex device_count();
 

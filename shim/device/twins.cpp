@@ -2,6 +2,7 @@
 
 #include <c10/core/CPUAllocator.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "common/compat.h"
@@ -49,11 +50,15 @@ void copy_geometry(const c10::TensorImpl& from, c10::TensorImpl& to) {
   to.set_sizes_and_strides(from.sizes(), from.strides(), from.storage_offset());
 }
 
-// A tensor like `model` on another storage. Without the three bits, a kernel
-// would read a null pointer, or values that were never conjugated or negated.
+// Without these a kernel would read a null pointer, or values that were never
+// conjugated or negated.
+constexpr c10::DispatchKeySet kLazyBits({c10::DispatchKey::ZeroTensor, c10::DispatchKey::Conjugate,
+                                         c10::DispatchKey::Negative});
+
+bool is_lazy(const c10::TensorImpl& tensor) { return tensor.key_set().has_any(kLazyBits); }
+
+// A tensor like `model` on another storage.
 at::Tensor view_on(c10::Storage storage, c10::DispatchKey backend, const c10::TensorImpl& model) {
-  constexpr c10::DispatchKeySet kLazyBits(
-      {c10::DispatchKey::ZeroTensor, c10::DispatchKey::Conjugate, c10::DispatchKey::Negative});
   at::Tensor view = at::detail::make_tensor<c10::TensorImpl>(
       std::move(storage), c10::DispatchKeySet(backend) | (model.key_set() & kLazyBits),
       model.dtype());
@@ -61,9 +66,84 @@ at::Tensor view_on(c10::Storage storage, c10::DispatchKey backend, const c10::Te
   return view;
 }
 
+// Used twins, each with a storage of its own that holds nothing. Making a twin
+// anew costs a tenth of a small op.
+class SpareTwins {
+ public:
+  // A thread's other destructors may still run ops.
+  ~SpareTwins() {
+    std::for_each(spares_, spares_ + count_, TensorPointer::reclaim);
+    count_ = room_ = 0;
+  }
+
+  // Null if there is none.
+  TensorPointer take() {
+    return count_ == 0 ? TensorPointer() : TensorPointer::reclaim(spares_[--count_]);
+  }
+
+  // Keeps the twin only if the kernel left no trace on it and no reference to it.
+  void offer(TensorPointer twin) {
+    constexpr c10::DispatchKeySet kPlain({c10::DispatchKey::CPU, c10::DispatchKey::AutogradCPU,
+                                          c10::DispatchKey::ADInplaceOrView,
+                                          c10::DispatchKey::AutocastCPU});
+    if (count_ == room_ || twin->key_set() != kPlain || !is_only_reference(twin)) {
+      return;
+    }
+    const c10::Storage& storage = twin->unsafe_storage();
+    if (storage.unique() && storage.data_ptr().get_deleter() == &end_borrow) {
+      storage.set_data_ptr_noswap({nullptr, c10::Device(c10::kCPU)});
+      spares_[count_++] = twin.release();
+    }
+  }
+
+ private:
+  static bool is_only_reference(const TensorPointer& twin) {
+    return twin.use_count() == 1 && twin.weak_use_count() == 1;
+  }
+
+  static constexpr size_t kRoom = 16;
+  c10::TensorImpl* spares_[kRoom] = {};
+  size_t count_ = 0, room_ = kRoom;
+};
+
+thread_local SpareTwins spare_twins;
+
+// A twin for `npu`, on a storage that no other twin has.
+at::Tensor first_twin_of(const c10::TensorImpl& npu) {
+  const c10::Storage& storage = npu.storage();
+  TensorPointer spare = is_lazy(npu) ? TensorPointer() : spare_twins.take();
+  if (!spare.defined()) {
+    return view_on(
+        c10::Storage(c10::Storage::use_byte_size_t(), storage.nbytes(), borrow(pointer_to(storage)),
+                     c10::GetCPUAllocator(), storage.resizable()),
+        c10::DispatchKey::CPU, npu);
+  }
+  c10::StorageImpl& own = *spare->unsafe_storage().unsafeGetStorageImpl();
+  own.set_data_ptr_noswap(borrow(pointer_to(storage)));
+  own.set_nbytes(storage.nbytes());
+  own.set_resizable(storage.resizable());
+  if (spare->requires_grad() && !npu.requires_grad()) {
+    spare->set_requires_grad(false);
+  }
+  if (spare->dtype() != npu.dtype()) {
+    spare->set_storage_and_dtype(spare->storage(), npu.dtype());
+  }
+  copy_geometry(npu, *spare);
+  return at::Tensor(std::move(spare));
+}
+
 }  // namespace
 
-at::Tensor Twins::twin_of(const at::Tensor& npu, bool is_written) {
+Twins::~Twins() {
+  for (auto& pair : storages_) {
+    pair.cpu.reset();
+  }
+  for (auto& pair : tensors_) {
+    spare_twins.offer(std::move(pair.cpu));
+  }
+}
+
+at::Tensor Twins::twin_of(at::Tensor npu, bool is_written) {
   const c10::TensorImpl& impl = *npu.unsafeGetTensorImpl();
   const auto* known = tensors_.find(&impl);
   if (known == nullptr) {
@@ -72,11 +152,11 @@ at::Tensor Twins::twin_of(const at::Tensor& npu, bool is_written) {
       // Some kernels look, and save what their backward needs only then.
       fresh.set_requires_grad(true);
     }
-    known = &tensors_.add(npu.getIntrusivePtr(), fresh.unsafeReleaseIntrusivePtr());
+    known = &tensors_.add(npu.unsafeReleaseIntrusivePtr(), fresh.unsafeReleaseIntrusivePtr());
   }
   at::Tensor twin(known->cpu);
   if (is_written && !is_dense(impl)) {
-    written_copies_.emplace_back(npu, twin);
+    written_copies_.emplace_back(at::Tensor(known->npu), twin);
   }
   return twin;
 }
@@ -87,15 +167,12 @@ at::Tensor Twins::dense_twin_of(const c10::TensorImpl& impl) {
               "An npu tensor of shape ", impl.sizes(),
               " is used while its storage is freed, as an FSDP parameter's is outside the "
               "forward and backward passes.");
-  const auto* shared = storages_.find(storage.unsafeGetStorageImpl());
-  if (shared == nullptr) {
-    shared = &storages_.add(
-        pointer_to(storage),
-        c10::make_intrusive<c10::StorageImpl>(
-            c10::StorageImpl::use_byte_size_t(), static_cast<int64_t>(storage.nbytes()),
-            borrow(pointer_to(storage)), c10::GetCPUAllocator(), storage.resizable()));
+  if (const auto* shared = storages_.find(storage.unsafeGetStorageImpl())) {
+    return view_on(c10::Storage(shared->cpu), c10::DispatchKey::CPU, impl);
   }
-  return view_on(c10::Storage(shared->cpu), c10::DispatchKey::CPU, impl);
+  at::Tensor twin = first_twin_of(impl);
+  storages_.add(pointer_to(storage), pointer_to(twin.storage()));
+  return twin;
 }
 
 void Twins::write_back(c10::Device device) {

@@ -17,6 +17,8 @@ inline bool is_dense(const c10::TensorImpl& tensor) {
   return tensor.key_set().has(c10::DispatchKey::Dense) && !tensor.is_nested();
 }
 
+using TensorPointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
 // Pairs of an npu object and its CPU twin, found by the address of either.
 // Most ops have two or three; a fused optimizer step has thousands.
 template <typename Impl, typename Pointer = c10::intrusive_ptr<Impl>>
@@ -52,8 +54,8 @@ class Pairs {
     return pairs_.back();
   }
 
-  auto begin() const { return pairs_.begin(); }
-  auto end() const { return pairs_.end(); }
+  auto begin() { return pairs_.begin(); }
+  auto end() { return pairs_.end(); }
 
  private:
   static constexpr size_t kScanned = 8;
@@ -66,7 +68,11 @@ class Pairs {
 // The twin of a sparse or nested tensor is a copy.
 class Twins {
  public:
-  at::Tensor twin_of(const at::Tensor& npu, bool is_written = false);
+  Twins() = default;
+  Twins(const Twins&) = delete;
+  ~Twins();
+
+  at::Tensor twin_of(at::Tensor npu, bool is_written = false);
 
   // Gives the npu tensors whatever storage and shape the kernel gave their twins.
   void write_back(c10::Device device);
@@ -75,8 +81,6 @@ class Twins {
   at::Tensor adopt(at::Tensor result, c10::Device device);
 
  private:
-  using TensorPointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
-
   at::Tensor dense_twin_of(const c10::TensorImpl& npu);
   c10::Storage adopt_storage(const c10::Storage& cpu, c10::Device device);
 
