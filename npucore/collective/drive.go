@@ -68,8 +68,9 @@ func (g *Group) drive(patience time.Duration, satisfied func() bool) error {
 		if g.err != nil || left <= 0 {
 			return g.err
 		}
+		polls := !g.spansHosts // polling would keep the network's threads off the core
 		g.mu.Unlock()
-		if !moved && !bell.Poll(rings) {
+		if !moved && (!polls || !bell.Poll(rings)) {
 			bell.Wait(rings, min(left, inspectEvery))
 		}
 		g.mu.Lock()

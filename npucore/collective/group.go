@@ -71,6 +71,7 @@ type Group struct {
 	connecting bool
 	unlisted   []int  // the ranks that the store does not know yet
 	peers      []peer // nil until connected; this rank's own entry has no link
+	spansHosts bool
 	stageSize  int
 	queues     []queue // see queueOf
 	busy       []int   // the queues that hold calls

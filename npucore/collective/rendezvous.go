@@ -59,7 +59,7 @@ func (g *Group) connectLocked() {
 	}
 	g.connecting = true
 	if len(g.Members) == 1 {
-		g.peers, g.stageSize = make([]peer, 1), g.chooseStageSize(true)
+		g.peers, g.stageSize = make([]peer, 1), g.chooseStageSize()
 		return
 	}
 	// The store may block, so nobody who holds mu or must heed Ctrl-C calls it.
@@ -74,13 +74,8 @@ func (g *Group) connectLocked() {
 			g.failLocked(err.Error())
 			return
 		}
-		remote := 0
-		for _, peer := range peers {
-			if peer.Link != nil && !peer.local {
-				remote++
-			}
-		}
-		g.stageSize = g.chooseStageSize(remote == 0)
+		g.spansHosts = slices.ContainsFunc(peers, func(p peer) bool { return p.Link != nil && !p.local })
+		g.stageSize = g.chooseStageSize()
 		g.segment.Bell().Ring()
 	}()
 }

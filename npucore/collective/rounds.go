@@ -57,15 +57,18 @@ func (g *Group) sendRound(p *pending) {
 	var staged []byte
 	for offset := 1; offset < len(g.peers); offset++ {
 		rank := (g.Rank + offset) % len(g.peers)
-		source := r.sources[rank]
-		if len(source) != 0 && (staged == nil || !r.shared) {
-			staged = free[:copy(free, source)]
-			free = free[divideUp(uint64(len(source)), alignment)*alignment:]
+		payload := r.sources[rank]
+		if g.peers[rank].local && len(payload) != 0 {
+			if staged == nil || !r.shared {
+				staged = free[:copy(free, payload)]
+				free = free[divideUp(uint64(len(payload)), alignment)*alignment:]
+			}
+			payload = staged
 		}
 		p.header.sends, p.header.expects = uint64(len(p.source(g.Rank, rank))), uint64(len(p.target(g.Rank, rank)))
 		packed := &g.packed
 		*packed = p.header.pack()
-		g.peers[rank].Send(transport.Collective, packed, staged[:len(source)])
+		g.peers[rank].Send(transport.Collective, packed, payload)
 	}
 	// This rank's own part needs no stage, and fills the time until the peers answer.
 	r.payloads[g.Rank] = r.sources[g.Rank]

@@ -12,11 +12,13 @@ import "torchnpugo/npucore/transport"
 const (
 	alignment = 64 // of every piece: a cache line, and a whole number of any element
 
-	// Within a host, a stage is small enough to stay in a core's cache, and
-	// grows with the group so that each peer's piece is worth a message.
-	// Between hosts, a round costs a trip over the network and is larger.
-	stagePerRank = 128 << 10
-	maxStageSize = 4 << 20
+	// A pair's stage is small enough to stay in a core's cache. More ranks
+	// usually share cores, so that a round costs task switches, and between
+	// hosts it costs a trip over the network: both want fewer rounds.
+	pairStageSize  = 256 << 10
+	crowdStageSize = 1 << 20
+	stagePerRank   = 128 << 10 // makes each peer's piece worth a message
+	maxStageSize   = 4 << 20
 
 	// directSize is the payload of one message of a send.
 	directSize = 256 << 10
@@ -29,14 +31,16 @@ const (
 // stagingSize covers both stages, and a window of messages for each peer.
 func stagingSize(ranks int) int { return 2*maxStageSize + ranks*transport.Window*directSize }
 
-func (g *Group) chooseStageSize(oneHost bool) int {
+func (g *Group) chooseStageSize() int {
 	switch {
 	case g.StageSize != 0:
 		return g.StageSize
-	case oneHost:
-		return min(len(g.Members)*stagePerRank, maxStageSize)
+	case g.spansHosts:
+		return maxStageSize
+	case len(g.Members) <= 2:
+		return pairStageSize
 	}
-	return maxStageSize
+	return min(max(len(g.Members)*stagePerRank, crowdStageSize), maxStageSize)
 }
 
 // A round says what to move, by rank, and holds what has arrived.

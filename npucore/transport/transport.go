@@ -55,8 +55,9 @@ type Link interface {
 	// Joined reports whether the peer has opened its end.
 	Joined() bool
 
-	// Send queues a message in a lane that has room for it. The payload lies
-	// in this rank's staging memory, and must stay as it is until released.
+	// Send queues a message in a lane that has room for it. Within a host the
+	// payload lies in this rank's staging memory, and must stay as it is until
+	// released. Between hosts it is copied at once.
 	Send(lane Lane, header *Header, payload []byte)
 	// Flushed reports whether all that was sent would outlive this process.
 	Flushed(lane Lane) bool

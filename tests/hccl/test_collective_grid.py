@@ -128,8 +128,9 @@ def run_grid(rank, size):
     for hosts in (1, 2):
         split_into_hosts(rank % hosts)
         group = dist.new_group()
-        # The elements in a message of a round: within a host, and between hosts.
-        piece = (128 << 10 if hosts == 1 else min(1 << 20, (4 << 20) // size // 64 * 64)) // 4
+        # The elements in a message of a round, as npucore/collective/schedule.go has it.
+        stage = 4 << 20 if hosts > 1 else 256 << 10 if size <= 2 else 1 << 20
+        piece = min(1 << 20, stage // size // 64 * 64) // 4
         for index, count in enumerate([0, 1, 1001, piece, piece + 1]):
             for collective in COLLECTIVES:
                 got, expected = collective(rank, range(size), index % size, count, group)

@@ -21,6 +21,20 @@ def summed(value, group=None):
     return tensor.item()
 
 
+def recorded_flights(_rank):
+    summed(1)
+    return len(dist.distributed_c10d._world.pg_flight_recorder_hooks)
+
+
+@pytest.mark.skipif(
+    not hasattr(dist.distributed_c10d, "FlightRecorderHook"),
+    reason="this torch offers its flight recorder to no outside backend",
+)
+@pytest.mark.parametrize(("env", "hooks"), [({}, 0), ({"TORCH_FR_BUFFER_SIZE": "10"}, 1)])
+def test_the_flight_recorder_runs_only_when_asked_for(env, hooks):
+    assert run_ranks(recorded_flights, 1, env=env) == [hooks]
+
+
 def subgroups(rank):
     odd, mesh = dist.new_group([1, 3]), init_device_mesh("npu", (2, 2), mesh_dim_names=("a", "b"))
     tensor = torch.tensor([rank], device="npu")

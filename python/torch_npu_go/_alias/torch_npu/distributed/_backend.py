@@ -3,6 +3,7 @@
 import atexit
 import copy
 import functools
+import os
 from typing import Any
 
 import torch
@@ -43,9 +44,20 @@ def _create(group: Any, options: object) -> Any:
     ours.is_high_priority_stream = False
     ours.global_ranks_in_group = list(group.global_ranks_in_group)
     ours.group_id = group.group_id
+    _record_flights_only_if_asked()
     return ProcessGroupHCCL(
         group.store, group.group_rank, group.group_size, ours, timeout=group.timeout
     )
+
+
+def _record_flights_only_if_asked() -> None:
+    """Newer torch logs every call by default. That doubles a small one's time, and our errors
+    already say what each rank called."""
+    unrecorded: set[str] = getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set())
+    if os.environ.get("TORCH_FR_BUFFER_SIZE") or os.environ.get("TORCH_NCCL_TRACE_BUFFER_SIZE"):
+        unrecorded.discard("hccl")
+    else:
+        unrecorded.add("hccl")
 
 
 def _mend_default_backend() -> None:
