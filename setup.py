@@ -62,7 +62,9 @@ class ShipShim(build_py):
             # An earlier build's files would be shipped too, even ones since deleted.
             shutil.rmtree(self.build_lib, ignore_errors=True)
             for folder in ("shim", "pyext/abi"):
-                shutil.copytree(ROOT / folder, Path(self.build_lib, "_torch_npu_go/sources", folder))
+                shutil.copytree(
+                    ROOT / folder, Path(self.build_lib, "_torch_npu_go/sources", folder)
+                )
         super().run()
 
 

@@ -13,14 +13,15 @@ import torch_npu_go  # noqa: F401
 
 # Only their shapes, types and devices can agree. test_random_ops.py checks distributions.
 RANDOM = {
-    *"bernoulli cauchy exponential geometric log_normal multinomial normal uniform".split(),
-    *"rand_like randint randint_like randn randn_like pca_lowrank svd_lowrank".split(),
+    *("bernoulli", "cauchy", "exponential", "geometric", "log_normal", "multinomial", "normal"),
+    *("uniform", "rand_like", "randint", "randint_like", "randn", "randn_like"),
+    *("pca_lowrank", "svd_lowrank"),
     *(f"nn.functional.{name}" for name in ("dropout", "dropout2d", "dropout3d", "rrelu")),
     *(f"nn.functional.{name}alpha_dropout" for name in ("", "feature_")),
     *(f"nn.functional.fractional_max_pool{n}d" for n in (2, 3)),
 }
 UNINITIALISED = {
-    *"empty empty_like empty_permuted empty_strided new_empty new_empty_strided".split()
+    *("empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided")
 }
 
 # PyTorch's default tolerances are for one rounding. Where the npu computes in float32 and the

@@ -93,7 +93,7 @@ def wrappers_that_show():
             continue
         original = originals[entry]
         same = now.__doc__ == original.__doc__ and pickle.loads(pickle.dumps(now)) is now
-        if inspect.isfunction(original):
+        if inspect.isfunction(inspect.unwrap(original)):
             same = same and inspect.signature(now) == inspect.signature(original)
         if not same:
             shown.append(entry.name)

@@ -20,7 +20,7 @@ def compile_fx(inductor: Callable[..., Any]) -> Callable[..., Any]:
             return inductor(model_, example_inputs_, *args, **kwargs)
         from torch._dynamo.backends.registry import lookup_backend
 
-        return lookup_backend("aot_eager")(model_, example_inputs_)
+        return lookup_backend("aot_eager")(model_, list(example_inputs_))
 
     return compile_graph
 
