@@ -79,7 +79,7 @@ wheel = GOARCH=$(1) CC="$(BIN)/python -m ziglang cc -target $(2)-linux-gnu.2.28"
 	--config-setting=--build-option=--plat-name=manylinux_2_28_$(2)
 
 bench: install
-	$(BIN)/python -m bench
+	OMP_NUM_THREADS=1 $(BIN)/python -m bench
 
 # A ready-made build where there is micromamba; compiling it takes minutes.
 $(TOOLS)/bin/golangci-lint:

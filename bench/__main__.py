@@ -1,7 +1,8 @@
-"""Runs every benchmark, each in a process of its own."""
+"""Runs every benchmark, each in a process of its own. Arguments go to `collectives`."""
 
 import subprocess
 import sys
 
-for part in ("collectives", "open_mpi", "fsdp", "device", "mapping", "processes"):
+subprocess.run([sys.executable, "-m", "bench.collectives", *sys.argv[1:]], check=True)
+for part in ("open_mpi", "fsdp", "device", "mapping", "processes", "scaling"):
     subprocess.run([sys.executable, "-m", f"bench.{part}"], check=True)

@@ -6,22 +6,19 @@ them alike. Each ratio is the median over the turns, with the quartiles in brack
 
 import argparse
 import ctypes
-import json
 import math
-import multiprocessing
-import os
 import statistics
-import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 import torch.distributed as dist
-from torch.multiprocessing.spawn import start_processes
 
-import torch_npu_go  # noqa: F401
+from . import plot, ranks
 
 KIB, MIB = 1 << 10, 1 << 20
 TURN_SECONDS = 0.02
@@ -50,7 +47,7 @@ def jobs() -> dict[str, list[Job]]:
     all_reduces = [Case("all_reduce", "float32", size) for size in sizes]
     return {
         "all_reduce": [Job(2, 1, all_reduces)],
-        "others": [Job(ranks, 1, others) for ranks in (2, 4, 8)],
+        "others": [Job(count, 1, others) for count in (2, 4, 8)],
         "hosts": [Job(4, 2, all_reduces[3:])],
     }
 
@@ -91,20 +88,14 @@ def seconds_per_call(function: Callable[[], object], calls: int) -> float:
     return seconds.item()
 
 
-def rank_main(rank: int, job: Job, turns: int, folder: Path) -> None:
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    os.environ["GROUP_RANK"] = str(rank * job.hosts // job.ranks)  # as torchrun numbers its hosts
-    torch.set_num_threads(1)
-    torch.accelerator.set_device_index(rank)
-    store, device = (folder / "store").as_uri(), torch.device("npu", rank)
-    dist.init_process_group("hccl", store, world_size=job.ranks, rank=rank, device_id=device)
+def take_turns(cases: list[Case], turns: int) -> list[list[dict[str, float]]]:
     ours, gloo = dist.new_group(), dist.new_group(backend="gloo")
     results = []
-    for case in job.cases:
+    for case in cases:
         contestants = {
             "hccl": collective(case, "npu", ours),
-            "gloo": collective(case, "cpu", gloo),
-            "copy": plain_copy(case.size),
+            "Gloo": collective(case, "cpu", gloo),
+            "one copy": plain_copy(case.size),
         }
         calls = {
             n: math.ceil(TURN_SECONDS / seconds_per_call(f, 1)) for n, f in contestants.items()
@@ -115,23 +106,18 @@ def rank_main(rank: int, job: Job, turns: int, folder: Path) -> None:
                 for _ in range(turns)
             ]
         )
-    if rank == 0:
-        (folder / "results").write_text(json.dumps(results))
-    dist.destroy_process_group()
+    return results
 
 
 def measure(job: Job, turns: int) -> Iterator[tuple[Case, list[dict[str, float]]]]:
-    """Each case, with every turn's seconds per call for "hccl", "gloo" and "copy"."""
-    multiprocessing.get_context("forkserver").set_forkserver_preload(["torch_npu_go"])
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        start_processes(rank_main, (job, turns, folder), job.ranks, start_method="forkserver")
-        return zip(job.cases, json.loads((folder / "results").read_text()), strict=True)
+    """Each case, with every turn's seconds per call for each contestant."""
+    results = ranks.run(partial(take_turns, job.cases, turns), job.ranks, job.hosts)
+    return zip(job.cases, results, strict=True)
 
 
 def ratio(turns: list[dict[str, float]], above: str, below: str) -> str:
     low, middle, high = statistics.quantiles(turn[above] / turn[below] for turn in turns)
-    return f"{middle:.2f} [{low:.2f}, {high:.2f}]"
+    return f"{middle:.2f} ({low:.2f} to {high:.2f})"
 
 
 def size_text(size: int) -> str:
@@ -140,29 +126,35 @@ def size_text(size: int) -> str:
     return f"{size // KIB} KiB" if size >= KIB else f"{size} B"
 
 
-def report(job: Job, turns: int) -> None:
-    row = "{:<15}{:<9}{:>8}{:>11}{:>11}{:>11}{:>26}{:>24}".format
-    print(f"\n{job.ranks} ranks on {job.hosts} host{'s' * (job.hosts > 1)}")
-    print(
-        row("", "", "", "hccl µs", "Gloo µs", "copy µs", "times faster than Gloo", "times one copy")
-    )
+def report(job: Job, turns: int) -> dict[str, list[float]]:
+    """Print a table, and return each contestant's median seconds for each case."""
+    title = f"{job.ranks} ranks on {job.hosts} host{'s' * (job.hosts > 1)}"
+    print(f"\n| {title} | hccl µs | Gloo µs | Times faster than Gloo | Times one copy |")
+    print("|---|--:|--:|--:|--:|")
+    medians = defaultdict(list)
     for case, times in measure(job, turns):
-        medians = (statistics.median(turn[name] for turn in times) for name in times[0])
-        micros = (f"{seconds * 1e6:,.1f}" for seconds in medians)
-        ratios = ratio(times, "gloo", "hccl"), ratio(times, "hccl", "copy")
-        print(row(case.op, case.dtype, size_text(case.size), *micros, *ratios), flush=True)
+        for name in times[0]:
+            medians[name].append(statistics.median(turn[name] for turn in times))
+        subject = f"{case.op}, {case.dtype}, {size_text(case.size)}"
+        micros = (f"{medians[name][-1] * 1e6:,.0f}" for name in ("hccl", "Gloo"))
+        ratios = ratio(times, "Gloo", "hccl"), ratio(times, "hccl", "one copy")
+        print("|", " | ".join((subject, *micros, *ratios)), "|", flush=True)
+    return medians
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(jobs()), action="append", help="a part to run")
-    parser.add_argument("--turns", type=int, default=7, help="turns for each contestant")
+    parser.add_argument("--turns", type=int, default=15, help="turns for each contestant")
+    parser.add_argument("--plot", type=Path, help="draw allreduce here; needs matplotlib")
     options = parser.parse_args(arguments)
     if options.turns < 3:
         parser.error("--turns must be at least 3, to show a spread")
     for part in options.only or jobs():
         for job in jobs()[part]:
-            report(job, options.turns)
+            medians = report(job, options.turns)
+            if options.plot and part == "all_reduce":
+                plot.draw([case.size for case in job.cases], medians, options.plot)
 
 
 if __name__ == "__main__":

@@ -29,25 +29,19 @@ def _step(
     return workload.training_step(workload.build(shape, device), shape, device, autocast)
 
 
-def _hold_and_free(count: int) -> None:
-    held = [torch.empty(1 + index % 300, device="npu") for index in range(count)]
-    del held[::2], held
-
-
 def measure() -> Iterator[Ratio]:
     x, y = torch.ones(8, device="npu"), torch.ones(8)
     yield _timed("`x + x` on 8 floats", "CPU", lambda: x + x, lambda: y + y, 2000, rounds=50)
     for name, shape, repeats in (("tiny", workload.TINY, 10), ("mid-sized", workload.MID, 1)):
         steps = _step(shape, "npu"), _step(shape, "cpu")
-        yield _timed(f"training step, {name}", "CPU", *steps, repeats)
+        yield _timed(f"training step, {name}", "CPU", *steps, repeats, rounds=30)
     for dtype in (torch.float16, torch.bfloat16):
         steps = _step(workload.MID, "npu", dtype), _step(workload.MID, "npu")
         yield _timed(f"mid-sized step, autocast to {dtype}", "npu, float32", *steps, 1, rounds=7)
-    many, few = partial(_hold_and_free, 100_000), partial(_hold_and_free, 10_000)
-    yield _timed("100,000 live tensors", "10,000", many, few, 1, rounds=5)
 
 
 def main() -> None:
+    torch.set_num_threads(1)
     ratios.print_table("Device", measure())
 
 
