@@ -123,6 +123,13 @@ func npuHcclSetTimeout(handle unsafe.Pointer, timeout C.int64_t) (failure *C.npu
 	return nil
 }
 
+//export npuHcclExtendTimeout
+func npuHcclExtendTimeout(handle unsafe.Pointer, extra C.int64_t) (failure *C.npu_error) {
+	defer contain(&failure)
+	groupOf(handle).ExtendTimeout(fromMilliseconds(extra))
+	return nil
+}
+
 //export npuHcclAbort
 func npuHcclAbort(handle unsafe.Pointer, reason *C.char) (failure *C.npu_error) {
 	defer contain(&failure)

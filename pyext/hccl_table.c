@@ -9,6 +9,7 @@ const npu_hccl_api npu_go_hccl_api = {
     .drain = npuHcclDrain,
     .expire = npuHcclExpire,
     .set_timeout = npuHcclSetTimeout,
+    .extend_timeout = npuHcclExtendTimeout,
     .abort = npuHcclAbort,
     .status = npuHcclStatus,
     .close = npuHcclClose,

@@ -122,6 +122,7 @@ func (g *Group) step(p *pending) (moved bool) {
 func (g *Group) finish(p *pending) {
 	q := &g.queues[queueOf(p.Op, p.Peer)]
 	q.finished++
+	g.extension -= p.claimed
 	if q.calls[0] = nil; len(q.calls) == 1 {
 		q.calls = q.calls[:0] // keeps its room for the next call
 	} else {

@@ -121,6 +121,16 @@ func TestTheShortestTimeoutApplies(t *testing.T) {
 	assert.ErrorContains(t, j[0].Expire(post(t, j[0], recv(1, data(0, 0, 1))), time.Second), "(the timeout given to wait) in recv int32[1] from rank 1")
 }
 
+func TestAnExtensionLastsUntilTheNextCallHasFinished(t *testing.T) {
+	j := newCluster().start(t, 2)
+	j[0].ExtendTimeout(time.Hour)
+	j.succeed(t, barrier)
+	j[0].SetTimeout(10 * time.Millisecond)
+	j[0].ExtendTimeout(20 * time.Millisecond)
+	j[0].ExtendTimeout(30 * time.Millisecond)
+	allContain(t, j[:1].run(t, barrier), "timed out after 60ms")
+}
+
 func TestARankThatLeavesIsNamedEvenIfAnotherIsLate(t *testing.T) {
 	everywhere(t, func(t *testing.T, placed func(*Config)) {
 		j := newCluster().start(t, 3, placed)
@@ -167,7 +177,7 @@ func TestBadCallsAreRefusedAndLeaveTheGroupWhole(t *testing.T) {
 	} {
 		_, err := j[0].Post(call)
 		assert.ErrorContains(t, err, want)
-		assert.Equal(t, fault.Value, fault.KindOf(err))
+		assert.Equal(t, fault.Runtime, fault.KindOf(err))
 	}
 	j.succeed(t, barrier)
 }

@@ -78,6 +78,8 @@ type Group struct {
 	posts      uint64
 	watched    bool
 	inspected  time.Time
+	extension  time.Duration // see ExtendTimeout
+	unclaimed  time.Duration // the part of it that no call will take back yet
 	round      round
 	packed     transport.Header // scratch, which would otherwise be allocated for each message
 }
@@ -103,6 +105,8 @@ type pending struct {
 	rounds  uint64
 	staged  bool      // the current round has been sent
 	stalled time.Time // when it was first seen not to move; zero if it has moved since
+	// The group's extension when it was posted, and the part that ends with it.
+	extension, claimed time.Duration
 }
 
 // A Ticket stands for a posted call.
@@ -175,6 +179,7 @@ func (g *Group) Post(call Call) (Ticket, error) {
 	q := &g.queues[index]
 	q.posted++
 	g.posts++
+	p.extension, p.claimed, g.unclaimed = g.extension, g.unclaimed, 0
 	p.header.sequence = q.posted
 	if q.calls = append(q.calls, p); len(q.calls) == 1 {
 		g.busy = append(g.busy, index)
@@ -199,6 +204,15 @@ func (g *Group) SetTimeout(timeout time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.Timeout = timeout
+}
+
+// ExtendTimeout gives more time to the calls posted from now on, until the
+// first of them has finished.
+func (g *Group) ExtendTimeout(extra time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.extension += extra
+	g.unclaimed += extra
 }
 
 // Abort fails the group, unless it has failed already, and returns its error.

@@ -124,6 +124,7 @@ func (g *Group) limit(p *pending) (time.Duration, string) {
 	if p.Timeout > 0 {
 		limit, setting = p.Timeout, "the call's timeout"
 	}
+	limit += p.extension
 	if g.ExecTimeout > 0 && g.ExecTimeout < limit {
 		return g.ExecTimeout, "HCCL_EXEC_TIMEOUT"
 	}

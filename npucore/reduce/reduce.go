@@ -30,7 +30,7 @@ func For(dtype DType, op Op) (Kernel, error) {
 		return nil, fault.Unsupported.Errorf("hccl cannot reduce this dtype; convert the tensor to a common one, such as float32")
 	}
 	if op >= opCount || kernels[dtype][op] == nil {
-		return nil, fault.Value.Errorf("Cannot use ReduceOp.%v with %v tensors", op, dtype)
+		return nil, fault.Runtime.Errorf("Cannot use ReduceOp.%v with %v tensors", op, dtype)
 	}
 	return kernels[dtype][op], nil
 }

@@ -110,6 +110,7 @@ typedef struct npu_hccl_api {
   npu_error* (*drain)(void* group, int64_t patience_ms, int32_t* idle);
   npu_error* (*expire)(void* group, uint64_t ticket, int64_t waited_ms);
   npu_error* (*set_timeout)(void* group, int64_t timeout_ms);
+  npu_error* (*extend_timeout)(void* group, int64_t extra_ms);
   // These two return the group's error.
   npu_error* (*abort)(void* group, char* reason);
   npu_error* (*status)(void* group);

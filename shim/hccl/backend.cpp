@@ -9,7 +9,8 @@ using c10d::OpType;
 
 template <typename T>
 const T& only(const std::vector<T>& items) {
-  TORCH_CHECK_VALUE(
+  TORCH_CHECK(!items.empty(), "Tensor list must be nonempty");
+  TORCH_CHECK(
       items.size() == 1,
       "hccl supports one device per process only, so it takes one tensor or list here, not ",
       items.size());
@@ -17,24 +18,35 @@ const T& only(const std::vector<T>& items) {
 }
 
 void check_pairs(size_t outputs, size_t inputs) {
-  TORCH_CHECK_VALUE(outputs == inputs, "A coalesced call needs one output for each input, and got ",
-                    outputs, " for ", inputs);
+  TORCH_CHECK(outputs == inputs, "A coalesced call needs one output for each input, and got ",
+              outputs, " for ", inputs);
 }
 
-void check_multiple(const char* whole_name, const at::Tensor& whole, const char* part_name,
-                    const at::Tensor& part, int ranks) {
-  TORCH_CHECK_VALUE(whole.numel() == part.numel() * ranks, whole_name,
-                    " tensor size must be equal to world_size times ", part_name,
-                    " tensor size, but ", whole.numel(), " is not ", ranks, " times ",
-                    part.numel());
+// The vendor words these checks differently for each direction.
+struct Complaints {
+  const char *type, *size;
+};
+constexpr Complaints kGathering{
+    "output tensor must have the same type as input tensor",
+    "output tensor size must be equal to world_size times input tensor size"};
+constexpr Complaints kScattering{
+    "input tensor must be the same type as the output tensor",
+    "input tensor must be the same size as output size times world size"};
+
+void check_multiple(const Complaints& complaints, const at::Tensor& whole, const at::Tensor& part,
+                    int ranks) {
+  TORCH_CHECK(whole.dtype() == part.dtype(), complaints.type, ", but ", whole.scalar_type(),
+              " is not ", part.scalar_type());
+  TORCH_CHECK(whole.numel() == part.numel() * ranks, complaints.size, ", but ", whole.numel(),
+              " is not ", ranks, " times ", part.numel());
 }
 
 void check_rows(const std::vector<int64_t>& rows, const at::Tensor& tensor, int ranks) {
-  TORCH_CHECK_VALUE(tensor.dim() > 0, "all_to_all_single cannot split a tensor with no dimensions");
-  TORCH_CHECK_VALUE(
-      std::all_of(rows.begin(), rows.end(),
-                  [&](int64_t count) { return 0 <= count && count <= tensor.size(0); }),
-      "Split sizes must lie between 0 and the size of dim 0, but are ", at::IntArrayRef(rows));
+  TORCH_CHECK(tensor.dim() > 0, "all_to_all_single cannot split a tensor with no dimensions");
+  TORCH_CHECK(std::all_of(rows.begin(), rows.end(),
+                          [&](int64_t count) { return 0 <= count && count <= tensor.size(0); }),
+              "Split sizes must lie between 0 and the size of dim 0, but are ",
+              at::IntArrayRef(rows));
   c10d::checkSplitSizes(rows, tensor, ranks);
 }
 
@@ -145,7 +157,7 @@ Backend::WorkPtr Backend::gather_into(at::TensorList outputs, at::TensorList inp
   return launch(kind, inputs.size(), [&](Request& request, size_t i) {
     request.input(inputs[i]);
     if (kind.op == NPU_HCCL_ALL_GATHER || rank_ == kind.peer) {
-      check_multiple("output", outputs[i], "input", inputs[i], size_);
+      check_multiple(kGathering, outputs[i], inputs[i], size_);
       request.output(outputs[i]).split(size_);
     }
   });
@@ -207,7 +219,7 @@ Backend::WorkPtr Backend::scatter_reduced(at::TensorList outputs, at::TensorList
   return launch(
       {NPU_HCCL_REDUCE_SCATTER, OpType::_REDUCE_SCATTER_BASE, "hccl:reduce_scatter", opts.timeout},
       inputs.size(), [&](Request& request, size_t i) {
-        check_multiple("input", inputs[i], "output", outputs[i], size_);
+        check_multiple(kScattering, inputs[i], outputs[i], size_);
         request.reduction(opts.reduceOp).input(inputs[i]).split(size_).output(outputs[i]);
       });
 }

@@ -70,6 +70,9 @@ class Backend final : public c10d::Backend {
   WorkPtr gather_into_tensor(at::Tensor& output, at::Tensor& input,
                              const c10d::GatherOptions& opts);
   void setTimeout(std::chrono::milliseconds timeout) { group_->set_timeout(timeout); }
+  void addEphemeralTimeout(const std::chrono::milliseconds& extra) {
+    group_->extend_timeout(extra);
+  }
 
  private:
   struct Kind {

@@ -59,6 +59,9 @@ TORCH_LIBRARY_FRAGMENT(_torch_npu_go, m) {
   m.def("hccl_set_timeout", [](int64_t id, int64_t timeout_ms) {
     open_group(id)->set_timeout(std::chrono::milliseconds(timeout_ms));
   });
+  m.def("hccl_extend_timeout", [](int64_t id, int64_t extra_ms) {
+    open_group(id)->extend_timeout(std::chrono::milliseconds(extra_ms));
+  });
   m.def("hccl_close_all", [] {
     for (const auto& group : Group::all_open()) {
       group->close(/*linger=*/false);

@@ -271,6 +271,10 @@ void Group::synchronize() {
 
 void Group::set_timeout(milliseconds timeout) { check(go().set_timeout(handle_, timeout.count())); }
 
+void Group::extend_timeout(milliseconds extra) {
+  check(go().extend_timeout(handle_, extra.count()));
+}
+
 bool Group::has_failed() const { return to_exception(go().status(handle_)) != nullptr; }
 
 void Group::abort(const char* reason) {

@@ -56,6 +56,7 @@ class Group : public std::enable_shared_from_this<Group> {
   void synchronize();
 
   void set_timeout(std::chrono::milliseconds timeout);
+  void extend_timeout(std::chrono::milliseconds extra);
   bool has_failed() const;
   // The reason follows this rank's name in the peers' errors.
   void abort(const char* reason);

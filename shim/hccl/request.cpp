@@ -82,33 +82,33 @@ Request& Request::reduction(const c10d::ReduceOp& op) {
   call_.reduction = to_abi(op.op_);
   if (op.op_ == c10d::ReduceOp::PREMUL_SUM) {
     factor_ = static_cast<const c10d::NCCLPreMulSumSupplement*>(op.supplement_.get());
-    TORCH_CHECK_VALUE(factor_ != nullptr, "ReduceOp.PREMUL_SUM needs a factor");
+    TORCH_CHECK(factor_ != nullptr, "ReduceOp.PREMUL_SUM needs a factor");
   }
   return *this;
 }
 
+// Refusals have the vendor's type and opening words, which programs match. NCCL's types differ.
 void Request::admit(const at::Tensor& tensor, Layout layout) {
-  TORCH_CHECK_VALUE(tensor.device().type() == c10::kPrivateUse1 &&
-                        tensor.layout() == at::kStrided && !tensor.is_nested(),
-                    "Tensors must be NPU and dense, and hccl was given a ", tensor.layout(),
-                    " one on ", tensor.device());
-  TORCH_CHECK_VALUE(layout == Layout::kAny || tensor.is_contiguous() ||
-                        tensor.is_contiguous(tensor.suggest_memory_format()),
-                    "Tensors must be contiguous; call .contiguous() first");
-  TORCH_CHECK_VALUE(task_.device < 0 || task_.device == tensor.get_device(),
-                    "Expected all tensors of an hccl call to be on the same device, but found npu:",
-                    int{task_.device}, " and ", tensor.device());
-  TORCH_CHECK_TYPE(
-      !dtype_ || *dtype_ == tensor.scalar_type(),
-      "The input and output tensors of an hccl call must have the same type, but found ", *dtype_,
-      " and ", tensor.scalar_type());
+  TORCH_CHECK(tensor.device().type() == c10::kPrivateUse1 && tensor.layout() == at::kStrided &&
+                  !tensor.is_nested(),
+              "Tensors must be NPU and dense, and hccl was given a ", tensor.layout(), " one on ",
+              tensor.device());
+  TORCH_CHECK(layout == Layout::kAny || tensor.is_contiguous() ||
+                  tensor.is_contiguous(tensor.suggest_memory_format()),
+              "Tensors must be contiguous; call .contiguous() first");
+  TORCH_CHECK(task_.device < 0 || task_.device == tensor.get_device(),
+              "Expected all tensors of an hccl call to be on the same device, but found npu:",
+              int{task_.device}, " and ", tensor.device());
+  TORCH_CHECK(!dtype_ || *dtype_ == tensor.scalar_type(),
+              "Tensors must have identical type in an hccl call, but found ", *dtype_, " and ",
+              tensor.scalar_type());
   task_.device = tensor.get_device();
   dtype_ = tensor.scalar_type();
 }
 
 void Request::add_buffer(const at::Tensor& tensor) {
   // FSDP frees a parameter by shrinking its storage.
-  TORCH_CHECK_VALUE(
+  TORCH_CHECK(
       tensor.numel() == 0 || tensor.storage_offset() * tensor.itemsize() + tensor.nbytes() <=
                                  tensor.storage().nbytes(),
       "hccl was given a tensor whose storage has been freed or is too small for it");
@@ -129,9 +129,9 @@ Request& Request::input(const at::Tensor& tensor, Layout layout) {
   const UnorderedCopies part_of_the_call;
   const at::Tensor copy = contiguous_like(tensor).copy_(tensor);
   if (factor_ != nullptr) {
-    TORCH_CHECK_TYPE(tensor.is_floating_point(),
-                     "ReduceOp.PREMUL_SUM takes only floating-point tensors, not ",
-                     tensor.scalar_type());
+    TORCH_CHECK(tensor.is_floating_point(),
+                "ReduceOp.PREMUL_SUM takes only floating-point tensors, not ",
+                tensor.scalar_type());
     factor_->tensor_factor.defined() ? copy.mul_(factor_->tensor_factor.reshape({}))
                                      : copy.mul_(factor_->double_factor);
   }

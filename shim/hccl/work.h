@@ -32,6 +32,7 @@ class Work final : public c10d::Work {
   }
 
   void synchronize() override { wait(kNoTimeout); }
+  void blockCurrentStream() { wait(kNoTimeout); }  // only newer versions of torch have it
   bool isCompleted() override {
     const bool has_ended = group_->poll(*task_);
     if (has_ended) {
@@ -44,6 +45,17 @@ class Work final : public c10d::Work {
   void abort() override { group_->abort("aborted one of its calls"); }
   std::vector<at::Tensor> result() override { return task_->results; }
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override { return group_->future(task_); }
+#if !NPU_TORCH_2_0
+  c10::intrusive_ptr<c10::ivalue::Future> getFutureResult() override {
+    return getFuture()->then(
+        [](c10::ivalue::Future& ended) {
+          using Result = c10d::WorkResult;
+          return c10::IValue(
+              static_cast<int64_t>(ended.hasError() ? Result::COMM_ERROR : Result::SUCCESS));
+        },
+        c10::IntType::get());
+  }
+#endif
   uint64_t getSequencenumber() const NPU_OVERRIDE_AFTER_2_0 { return sequence_; }
 
   const std::shared_ptr<Task>& task() const { return task_; }

@@ -106,6 +106,40 @@ def test_the_vendors_uneven_collectives():
     ]
 
 
+def backend_methods(rank):
+    backend, peer = dist.group.WORLD._get_backend(torch.device("npu")), 1 - rank
+    batched, grouped, gathered, scattered = npu(0), npu(0), npu(0, 0, 0), npu(*[0] * (rank + 1))
+    work = backend.batch_isend_irecv(["irecv", "isend"], [batched, npu(rank + 5)], [peer, peer])
+    assert work.get_future_result().wait() == 0
+    backend._group_start()
+    dist.recv(grouped, peer)
+    dist.send(npu(rank + 7), peer)
+    backend._group_end()
+    backend.all_gather_into_tensor_uneven(gathered, npu(*[rank] * (rank + 1)), [1, 2]).wait()
+    work = backend.reduce_scatter_tensor_uneven(scattered, npu(1, 2, 3), [1, 2])
+    getattr(work, "block_current_stream", work.wait)()
+    return [tensor.tolist() for tensor in (batched, grouped, gathered, scattered)]
+
+
+def test_the_vendors_methods_of_the_backend():
+    assert run_ranks(backend_methods, 2) == [
+        [[6], [8], [0, 1, 1], [2]],
+        [[5], [7], [0, 1, 1], [4, 6]],
+    ]
+
+
+def gathered_gradient(rank):
+    from torch.distributed.nn.functional import _all_gather_base
+
+    own = npu(1).requires_grad_()
+    (_all_gather_base(npu(0, 0), own) * npu(1, 10) * (rank + 1)).sum().backward()
+    return own.grad.item()
+
+
+def test_gathering_into_a_tensor_has_a_gradient():
+    assert run_ranks(gathered_gradient, 2) == [3, 30]
+
+
 def layouts(rank):
     image = torch.arange(24.0).reshape(1, 2, 3, 4)
     # The ranks' memory formats differ, so raw bytes would not add up.
@@ -137,7 +171,7 @@ def test_tensors_keep_their_meaning_in_any_accepted_layout():
 
 
 def refusals(rank):
-    freed = npu(1, 2)
+    freed, uneven = npu(1, 2), torch_npu.distributed.all_gather_into_tensor_uneven
     freed.untyped_storage().resize_(0)
     for message, call in {
         "must be contiguous": lambda: dist.all_reduce(npu(1, 2, 3)[::2]),
@@ -148,14 +182,17 @@ def refusals(rank):
         "3 is not 2 times 1": lambda: dist.all_gather_into_tensor(npu(0, 0, 0), npu(1)),
         "same type": lambda: dist.reduce_scatter_tensor(npu(0).half(), npu(1, 2)),
         "same device": lambda: dist.all_gather_into_tensor(npu(0, 0).to("npu:5"), npu(1)),
+        "same size as output size times": lambda: dist.reduce_scatter_tensor(npu(0), npu(1)),
+        "must be nonempty": lambda: dist.group.WORLD._get_backend(freed.device).allreduce([]),
         "2 output tensors|expected length 2": lambda: dist.all_gather([npu(0)], npu(1)),
         "does not divide equally": lambda: dist.all_to_all_single(npu(0, 0, 0), npu(1, 2, 3)),
         "between 0 and": lambda: dist.all_to_all_single(npu(0, 0), npu(1, 2), [3, -1], [1, 1]),
+        "splits not equal": lambda: uneven(npu(0, 0), npu(1), [2]),
         "invalid rank 7": lambda: dist.broadcast(npu(1), 7),
         "from any source": lambda: dist.recv(npu(0)),
         "has been freed": lambda: dist.all_reduce(freed),
     }.items():
-        with pytest.raises((RuntimeError, TypeError, ValueError), match=message):
+        with pytest.raises(RuntimeError, match=message):
             call()
     dist.all_reduce(tensor := npu(1))
     return tensor.item()

@@ -11,7 +11,7 @@ from torch.distributed.device_mesh import init_device_mesh
 import torch_npu_go  # noqa: F401  # isort: skip
 from support.processes import run_fresh, run_ranks
 from support.ranks import error_of, resources, split_into_hosts, wait_until
-from torch_npu._C._distributed_c10d import ProcessGroupHCCL
+from torch_npu._C._distributed_c10d import ParallelStore, ProcessGroupHCCL
 
 NPU = torch.device("npu")
 
@@ -84,6 +84,12 @@ def options_and_names(rank, path):
     assert world.get_hccl_comm_name(rank, init_comm=False) == ""
     assert world.get_hccl_comm_name(rank) == f"group_name_{dist.group.WORLD.group_name}"
 
+    world._set_hccl_comm_name("everyone")
+    assert world.get_hccl_comm_name(rank) == "everyone"
+    for name, message in (("again", "cannot be duplicated"), ("", "between 1 and 127")):
+        with pytest.raises(RuntimeError, match=message):
+            world._set_hccl_comm_name(name)
+
     gloo = dist.new_group(backend="gloo")._get_backend(torch.device("cpu"))
     assert not isinstance(gloo, ProcessGroupHCCL) and not hasattr(gloo, "get_hccl_comm_name")
     assert gloo.options.backend == "gloo"
@@ -99,6 +105,33 @@ def options_and_names(rank, path):
 
 def test_process_group_hccl_and_its_options(tmp_path):
     run_ranks(options_and_names, 2, tmp_path / "store")
+
+
+def extended(rank):
+    group = dist.new_group()
+    backend = group._get_backend(NPU)
+    dist.barrier(group)
+    if rank == 0:
+        backend._set_default_timeout(datetime.timedelta(milliseconds=10))
+        backend._add_ephemeral_timeout(datetime.timedelta(milliseconds=30))
+        assert "timed out after 40ms" in error_of(summed, 1, group)
+    dist.barrier()
+
+
+def test_an_ephemeral_timeout_adds_to_the_groups():
+    run_ranks(extended, 2)
+
+
+def through_a_parallel_store():
+    server = ParallelStore("127.0.0.1", 0, is_server=True)
+    ParallelStore(port=server.port).set("key", "value")
+    assert server.get("key") == b"value"
+    dist.init_process_group("hccl", "parallel://127.0.0.1:0", rank=0, world_size=1)
+    return summed(3)
+
+
+def test_the_vendors_store_and_its_scheme():
+    assert run_fresh(through_a_parallel_store) == 3
 
 
 def past_the_limits():

@@ -6,16 +6,18 @@ torch shows that backend to Python as a plain `Backend`, so the class here is a 
 
 import contextlib
 import datetime
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch._C._distributed_c10d import Backend, HashStore, Store
+from torch._C._distributed_c10d import Backend, HashStore, Store, TCPStore, Work
 
 from _torch_npu_go import core
 
 _ops = torch.ops._torch_npu_go
+
+_LONGEST_NAME = 127
 
 _CONFIG_TYPES: dict[str, type] = {
     **dict.fromkeys(["hccl_buffer_size", "hccl_exec_timeout", "hccl_job_id"], int),
@@ -45,7 +47,7 @@ class _Record:
     def __init__(self, options: _Options) -> None:
         self.options = options
         self.name = str(options.hccl_config.get("group_name", f"group_name_{options.group_id}"))
-        self.name_was_asked = False
+        self.name_was_asked = self.name_was_set = False
 
 
 _records: dict[int, _Record] = {}
@@ -68,11 +70,16 @@ def _unobserved() -> Iterator[None]:
         yield
 
 
-def _group_id(backend: Backend) -> int:
+def _carrier(backend: Backend) -> dist.ProcessGroup:
+    """A scratch group around the backend, for what torch offers only on groups."""
     carrier = dist.ProcessGroup(HashStore(), backend.rank(), backend.size())
     carrier._register_backend(torch.device("npu"), dist.ProcessGroup.BackendType.CUSTOM, backend)
+    return carrier
+
+
+def _group_id(backend: Backend) -> int:
     with _unobserved():
-        return int(_ops.hccl_group_id(carrier.boxed()))
+        return int(_ops.hccl_group_id(_carrier(backend).boxed()))
 
 
 def _record(backend: Backend) -> _Record:
@@ -84,6 +91,19 @@ def _record(backend: Backend) -> _Record:
 
 def _milliseconds(timeout: datetime.timedelta) -> int:
     return timeout // datetime.timedelta(milliseconds=1)
+
+
+def _split_rows(tensor: torch.Tensor, rows: Sequence[int], ranks: int) -> list[torch.Tensor]:
+    """Views of each rank's rows. With no sizes, the ranks have equal shares."""
+    if not tensor.dim() or (not rows and len(tensor) % ranks):
+        problem = "Tensor's dim 0 does not divide equally across group size"
+    elif rows and len(rows) != ranks:
+        problem = "Number of tensor splits not equal to group size"
+    elif rows and sum(rows) != len(tensor):
+        problem = "Split sizes doesn't match total dim 0 size"
+    else:
+        return list(tensor.detach().split(list(rows) or [len(tensor) // ranks] * ranks))
+    raise RuntimeError(f"{problem}: shape {list(tensor.shape)}, sizes {list(rows)}, {ranks} ranks")
 
 
 class _MatchesBackend(type):
@@ -132,18 +152,100 @@ class ProcessGroupHCCL(metaclass=_MatchesBackend):
 
     def get_hccl_comm_name(self: Any, rankid: int, init_comm: bool = True) -> str:
         """The communicator's name; empty if `init_comm` is false and it has not been made yet."""
+        if rankid < 0:
+            raise RuntimeError(f"Invalid rank {rankid}: pass this process's rank in the whole job")
         record = _record(self)
         record.name_was_asked |= init_comm
         made = record.name_was_asked or self._get_sequence_number_for_group() > 0
         return record.name if made else ""
 
     def _set_hccl_comm_name(self: Any, name: str) -> None:
-        _record(self).name = name
+        record = _record(self)
+        if not 0 < len(name.encode()) <= _LONGEST_NAME:
+            raise RuntimeError(
+                f"The length of the name must be between 1 and {_LONGEST_NAME}: {name!r}"
+            )
+        if record.name_was_set and name != record.name:
+            raise RuntimeError(
+                "The current ProcessGroup has already set the name and cannot be duplicated: "
+                f"it is {record.name!r}, not {name!r}"
+            )
+        record.name, record.name_was_set = name, True
 
     def _set_default_timeout(self: Any, timeout: datetime.timedelta) -> None:
         with _unobserved():
             _ops.hccl_set_timeout(_group_id(self), _milliseconds(timeout))
         _record(self).options._timeout = timeout
+
+    def _add_ephemeral_timeout(self: Any, timeout: datetime.timedelta) -> None:
+        with _unobserved():
+            _ops.hccl_extend_timeout(_group_id(self), _milliseconds(timeout))
+
+    def _group_start(self: Any) -> None:
+        """Until `_group_end`, calls return without waiting for their peers."""
+        _carrier(self)._start_coalescing(torch.device("npu"))
+
+    def _group_end(self: Any) -> None:
+        _carrier(self)._end_coalescing(torch.device("npu")).wait()
+
+    def batch_isend_irecv(
+        self: Any, op_type: Sequence[str], tensors: Sequence[torch.Tensor], peers: Sequence[int], /
+    ) -> Work:
+        """Each entry of `op_type` is "isend" or "irecv", and `peers` are ranks in this group."""
+        calls = {"isend": self.send, "irecv": self.recv}
+        if not len(op_type) == len(tensors) == len(peers) or not calls.keys() >= set(op_type):
+            raise RuntimeError(
+                'batch_isend_irecv needs "isend" or "irecv", and a rank, for each tensor'
+            )
+        carrier = _carrier(self)
+        carrier._start_coalescing(torch.device("npu"))
+        try:
+            for name, tensor, peer in zip(op_type, tensors, peers, strict=True):
+                calls[name]([tensor], peer, 0)
+        finally:
+            work = carrier._end_coalescing(torch.device("npu"))
+        return work
+
+    def reduce_scatter_tensor_uneven(
+        self: Any,
+        output: torch.Tensor,
+        input: torch.Tensor,
+        input_split_sizes: Sequence[int] = (),
+        opts: Any = None,
+    ) -> Any:
+        parts = _split_rows(input, input_split_sizes, self.size())
+        return self.reduce_scatter([output], [parts], opts or dist.ReduceScatterOptions())
+
+    def all_gather_into_tensor_uneven(
+        self: Any,
+        output: torch.Tensor,
+        input: torch.Tensor,
+        output_split_sizes: Sequence[int] = (),
+        opts: Any = None,
+    ) -> Any:
+        parts = _split_rows(output, output_split_sizes, self.size())
+        return self.allgather([parts], [input], *([opts] if opts else []))
+
+
+class ParallelStore(TCPStore):
+    """A `TCPStore` with the vendor's arguments. Those for proxies, which spare a large job's
+    server, change no result."""
+
+    def __init__(
+        self,
+        host: str = "127.0.0.1",
+        port: int = 29500,
+        world_size: int = -1,
+        agent_run: bool = False,
+        agent_pid: int = -1,
+        is_server: bool = False,
+        enable_tiered: bool = False,
+        timeout: datetime.timedelta = datetime.timedelta(minutes=5),
+        wait_workers: bool = True,
+        multi_tenant: bool = False,
+    ) -> None:
+        users = None if world_size < 0 else world_size
+        super().__init__(host, port, users, is_server, timeout, wait_workers, multi_tenant)
 
 
 class _Lent:
@@ -162,8 +264,9 @@ class _Lent:
 
 
 def _lend_methods() -> None:
-    for name in ("options", "get_hccl_comm_name", "_set_hccl_comm_name", "_set_default_timeout"):
-        setattr(Backend, name, _Lent(name))
+    for name in vars(ProcessGroupHCCL):
+        if not name.startswith("__") and name != "Options":
+            setattr(Backend, name, _Lent(name))
 
 
 def _is_support_hccl_comm_name() -> bool:

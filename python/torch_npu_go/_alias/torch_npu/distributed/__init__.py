@@ -4,7 +4,7 @@ from typing import Any
 
 import torch.distributed
 
-from .._C._distributed_c10d import _is_support_hccl_comm_name  # noqa: F401
+from .._C._distributed_c10d import ParallelStore, _is_support_hccl_comm_name  # noqa: F401
 from .._lazy import submodule
 from .distributed_c10d import (
     all_gather_into_tensor_uneven,
@@ -15,6 +15,7 @@ from .distributed_c10d import (
 )
 
 __all__ = [
+    "ParallelStore",
     "all_gather_into_tensor_uneven",
     "all_to_all_vc",
     "is_hccl_available",
@@ -22,7 +23,7 @@ __all__ = [
     "reinit_process_group",
 ]
 
-
+_verify_params_across_processes = vars(torch.distributed)["_verify_params_across_processes"]
 _make_hccl_premul_sum = vars(torch.distributed)["_make_nccl_premul_sum"]
 
 

@@ -6,6 +6,8 @@ from typing import Any, NoReturn
 import torch
 import torch.distributed as dist
 
+from .._C._distributed_c10d import _split_rows
+
 __all__ = ["is_hccl_available", "reinit_process_group"]
 
 
@@ -29,7 +31,7 @@ def reduce_scatter_tensor_uneven(
     async_op: bool = False,
 ) -> Any:
     """Reduce `input`, and give each rank as many of its rows as `input_split_sizes` says."""
-    parts = _split_rows(input, input_split_sizes, group)
+    parts = _shares(input, input_split_sizes, group)
     return dist.reduce_scatter(output, parts, op, group, async_op)
 
 
@@ -41,7 +43,7 @@ def all_gather_into_tensor_uneven(
     async_op: bool = False,
 ) -> Any:
     """Gather into `output` as many rows from each rank as `output_split_sizes` says."""
-    return dist.all_gather(_split_rows(output, output_split_sizes, group), input, group, async_op)
+    return dist.all_gather(_shares(output, output_split_sizes, group), input, group, async_op)
 
 
 def all_to_all_vc(
@@ -62,14 +64,9 @@ def all_to_all_vc(
     return dist.all_to_all_single(output.view(-1), input.view(-1), received, sent, group, async_op)
 
 
-def _split_rows(
+def _shares(
     tensor: torch.Tensor, rows: Sequence[int] | None, group: dist.ProcessGroup | None
 ) -> list[torch.Tensor]:
-    size = dist.get_world_size(group)
-    if size < 0:  # not a member, as the collective will say
-        return [tensor]
-    if not rows:
-        if len(tensor) % size:
-            raise ValueError(f"{len(tensor)} rows do not divide among {size} ranks; give the sizes")
-        rows = [len(tensor) // size] * size
-    return list(tensor.detach().split(list(rows)))
+    ranks = dist.get_world_size(group)
+    # The collective itself tells a rank that it is not a member.
+    return [tensor] if ranks < 0 else _split_rows(tensor, rows or (), ranks)
