@@ -103,5 +103,90 @@ def test_optimizers_refuse_what_the_vendors_refuse():
         optimizer.step()
     with pytest.raises(ValueError, match="set_to_none"):
         optimizer.zero_grad(set_to_none=True)
-    with pytest.raises(NotImplementedError, match="NpuFusedLamb"):
-        torch_npu.optim.NpuFusedLamb([parameter])
+    for name, options, message in [
+        ("SGD", {}, "lr is required"),
+        ("Lamb", {"betas": (0.9, 1)}, "Invalid beta parameter at index 1"),
+        ("BertAdam", {"lr": 1, "schedule": "step"}, "Invalid schedule parameter"),
+        ("RMSpropTF", {"alpha": -1}, "Invalid alpha value"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            getattr(torch_npu.optim, f"NpuFused{name}")([parameter], **options)
+
+
+# Worked by hand. With these betas, Adam's first direction is the gradient's sign, or 0.5 / 0.5.
+BETAS = {"betas": (0.5, 0.75), "eps": 1e-12}
+BERT = {"b1": 0.5, "b2": 0.75, "e": 0, "weight_decay": 0}
+TF = {"alpha": 0.5, "eps": 0}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "weight", "grads", "expected"),
+    [
+        # The direction is (1, -1) + 1 * (6, 8), and its length is brought to lr * 10.
+        ("Lamb", BETAS | {"weight_decay": 1}, [6, 8], [[2, -3]], [6 - 0.5**0.5, 8 - 0.5**0.5]),
+        ("Lamb", BETAS, [30], [[2]], [29]),
+        ("Lamb", BETAS, [0], [[2]], [-0.1]),
+        (
+            "Lamb",
+            BETAS | {"adam": True, "use_global_grad_norm": True, "eps": 0.5},
+            [3],
+            [[8]],
+            [2.95],
+        ),
+        # At right angles to the gradient: (1, -1) loses its part along (0.6, 0.8).
+        (
+            "AdamP",
+            BETAS | {"weight_decay": 1, "wd_ratio": 0.5},
+            [[3, 4]],
+            [[[4, -3]]],
+            [[2.85 - 0.112, 3.8 + 0.084]],
+        ),
+        ("AdamP", BETAS | {"weight_decay": 1, "nesterov": True}, [[3]], [[[4]]], [[2.7 - 0.15]]),
+        # The rate is 0 and then half; the second direction is 0.75 / sqrt(0.4375).
+        (
+            "BertAdam",
+            BERT | {"warmup": 0.5, "t_total": 4},
+            [3],
+            [[5], [7]],
+            [3 - 0.05 * 0.75 / 0.4375**0.5],
+        ),
+        ("BertAdam", BERT | {"weight_decay": 0.5, "max_grad_norm": -1}, [3], [[5]], [2.75]),
+        # The mean square is (1 + 49) / 2 and then (25 + 25) / 2.
+        ("RMSpropTF", TF | {"momentum": 0.5}, [3], [[7], [5]], [3 - 0.14 - 0.17]),
+        (
+            "RMSpropTF",
+            TF | {"centered": True, "weight_decay": 0.5, "decoupled_decay": True},
+            [3],
+            [[4]],
+            [1.5 - 0.4 / 4.5**0.5],
+        ),
+    ],
+)
+def test_the_optimizers_that_pytorch_lacks_across_a_resume(name, options, weight, grads, expected):
+    parameter = torch.tensor(weight, dtype=torch.float32, device="npu", requires_grad=True)
+    state = None
+    for grad in grads:
+        optimizer = getattr(torch_npu.optim, f"NpuFused{name}")([parameter], 0.1, **options)
+        optimizer.load_state_dict(state or optimizer.state_dict())
+        parameter.grad = parameter.new_tensor(grad)
+        assert optimizer.step(lambda: "loss") == "loss"
+        state = copy.deepcopy(optimizer.state_dict())
+    assert_near(parameter, torch.tensor(expected))
+
+
+def test_combined_buffers_share_memory_with_their_parts():
+    first, second = (torch.ones(size, device="npu", requires_grad=True) for size in (1, 2))
+    optimizer = torch_npu.optim.NpuFusedSGD([{"params": [first, second], "lr": 1}])
+    (first + second).sum().backward()
+    weights, no_halves = optimizer.get_combined_params()
+    optimizer.get_combined_grads()[0].mul_(3)
+    optimizer.step()
+    assert (weights.tolist(), second.tolist(), no_halves) == ([-5, -2, -2], [-2, -2], None)
+    assert optimizer.get_combined_params()[0] is weights
+
+
+def test_the_norm_of_scaled_float16_gradients_does_not_overflow():
+    parameter = torch.ones(4, dtype=torch.float16, device="npu", requires_grad=True)
+    parameter.grad = torch.full_like(parameter, 60000)
+    assert torch_npu.optim.NpuFusedAdam([parameter]).clip_grad_norm_fused_(200) == 120000
+    assert_near(parameter.grad, torch.full((4,), 100))
