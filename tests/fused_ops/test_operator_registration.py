@@ -36,6 +36,16 @@ def adam_state():
 
 INFERENCE = {"num_heads": 2, "input_layout": "BNSD"}
 SAMPLES = {
+    **dict.fromkeys(
+        ["fast_gelu", "npu_fast_gelu", "npu_gelu", "npu_mish", "npu_silu"],
+        lambda: ((randn(3, grad=True),), {}),
+    ),
+    "npu_confusion_transpose": lambda: ((randn(2, 3, grad=True), [1, 0], [6], True), {}),
+    "npu_cross_entropy_loss": lambda: ((randn(2, 3, grad=True), indices(2, 0)), {}),
+    "npu_dtype_cast": lambda: ((randn(3, grad=True), torch.float16), {}),
+    "npu_linear": lambda: ((randn(2, 3, grad=True), randn(4, 3)), {}),
+    "npu_scaled_masked_softmax": lambda: ((randn(2, 3, grad=True), randn(3) > 0), {}),
+    "npu_transpose": lambda: ((randn(2, 3), [1, 0]), {}),
     "npu_add_rms_norm": lambda: ((randn(3, 4), randn(3, 4), randn(4)), {}),
     "npu_apply_adam.out": lambda: (
         (0.9, 0.9, 0.1, 0.9, 0.9, 1e-3, randn(4), False, False),

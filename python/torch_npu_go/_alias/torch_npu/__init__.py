@@ -43,4 +43,9 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(
             f"torch_npu has no {name}: the fused operators need torch 2.7 or later"
         )
+    if name.startswith("npu_"):
+        raise AttributeError(
+            f"torch_npu has no {name}: torch_npu_go's built-in NPU supplies only the operators in "
+            "docs/fused-ops.md. Use plain PyTorch operations in its place."
+        )
     return submodule(__name__, name)

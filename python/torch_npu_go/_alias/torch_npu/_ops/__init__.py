@@ -21,6 +21,7 @@ def register() -> dict[str, Callable[..., Any]]:
         norm,
         registry,
         rotary,
+        shorthands,
         sign_bits,
     )
 
@@ -33,6 +34,7 @@ def register() -> dict[str, Callable[..., Any]]:
         moe,
         norm,
         rotary,
+        shorthands,
         sign_bits,
     )
     for family in families:

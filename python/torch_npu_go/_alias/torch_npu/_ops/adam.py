@@ -36,6 +36,14 @@ class _Step(Operator):
         for name, tensor in (("m", m), ("v", v), ("grad", a.grad)):
             require_shape(name, tensor, var.shape)
 
+    def compute(self, a: Arguments) -> tuple[Tensor, ...]:
+        with torch.no_grad():
+            self.step(a)
+        return tuple(a.out)
+
+    def step(self, a: Arguments) -> None:
+        raise NotImplementedError
+
 
 class ApplyAdam(_Step):
     """TensorFlow's form of Adam: the powers are this step's, and epsilon is not corrected."""
@@ -49,13 +57,12 @@ class ApplyAdam(_Step):
             "beta1_power and beta2_power must be below 1: pass beta ** step, counting from 1",
         )
 
-    def compute(self, a: Arguments) -> tuple[Tensor, ...]:
+    def step(self, a: Arguments) -> None:
         grad = widen(a.grad)
         m, v = _update_moments(a, grad)
         direction = torch.lerp(grad, m, a.beta1) if a.use_nesterov else m
         step_size = a.lr * (1 - a.beta2_power) ** 0.5 / (1 - a.beta1_power)
         a.out[0].addcdiv_(direction, v.sqrt().add_(a.epsilon), value=-step_size)
-        return tuple(a.out)
 
 
 class ApplyAdamW(_Step):
@@ -73,7 +80,7 @@ class ApplyAdamW(_Step):
             require(a.max_grad_norm is not None, "amsgrad needs max_grad_norm")
             require_shape("max_grad_norm", a.max_grad_norm, a.out[0].shape)
 
-    def compute(self, a: Arguments) -> tuple[Tensor, ...]:
+    def step(self, a: Arguments) -> None:
         m, v = _update_moments(a, -widen(a.grad) if a.maximize else widen(a.grad))
         if a.amsgrad:
             v = torch.maximum(v, a.max_grad_norm)
@@ -81,7 +88,6 @@ class ApplyAdamW(_Step):
         root = (v / (1 - a.beta2_power * a.beta2)).sqrt_().add_(a.epsilon)
         var = widen(a.out[0]).mul_(1 - a.lr * a.weight_decay)
         a.out[0].copy_(var.addcdiv_(m, root, value=-a.lr / (1 - a.beta1_power * a.beta1)))
-        return tuple(a.out)
 
 
 class _WithoutState(Operator):

@@ -13,7 +13,7 @@ Arguments = SimpleNamespace
 class Operator:
     """One overload of `torch.ops.npu`. An instance holds no state."""
 
-    schema: ClassVar[str]
+    schema: str
     """The vendor's, to the letter."""
 
     unsupported: ClassVar[tuple[str, ...]] = ()
@@ -26,7 +26,7 @@ class Operator:
     """Tensor arguments that need not be on the others' device."""
 
     decomposes: ClassVar[bool] = False
-    """Tracing records the operations in `compute`, so there is no need of `fake`."""
+    """Autograd and tracing record the operations in `compute`: it needs no `fake` or `backward`."""
 
     tags: ClassVar[tuple[Any, ...]] = ()
 

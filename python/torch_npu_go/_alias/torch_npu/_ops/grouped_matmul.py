@@ -21,6 +21,7 @@ from .base import (
     require_shape,
     widen,
 )
+from .shorthands import fast_gelu
 
 _UNGROUPED, _BY_ROWS, _BY_INNER = -1, 0, 2
 _RUNNING_TOTALS, _SIZES, _INDEXED_SIZES = 0, 1, 2
@@ -28,7 +29,7 @@ _ACTIVATIONS: dict[int, Callable[[Tensor], Tensor]] = {
     0: lambda y: y,
     1: functional.relu,
     2: lambda y: functional.gelu(y, approximate="tanh"),
-    4: lambda y: y * torch.sigmoid(1.702 * y),
+    4: fast_gelu,
     5: functional.silu,
 }
 # One overload takes its dtype as an `int`, which is c10::ScalarType's number for it.

@@ -21,7 +21,7 @@ def define(operator: Operator) -> None:
     _library.define(operator.schema, tags=operator.tags)
     # `torch.library.custom_op` and `register_fake` would import dynamo and read source files.
     if operator.decomposes:
-        _library.impl(overload.qualified_name, overload.decomposed, "CompositeImplicitAutograd")
+        _library.impl(overload.qualified_name, overload.on_device, "CompositeImplicitAutograd")
     else:
         _library.impl(overload.qualified_name, overload.on_device, "PrivateUse1")
         _library.impl(overload.qualified_name, overload.on_meta, "Meta")
@@ -31,6 +31,11 @@ def define(operator: Operator) -> None:
 
 def names() -> list[str]:
     return sorted({overload.name for overload in _overloads})
+
+
+def opaque_overloads() -> list[Any]:
+    """Those that tensor subclasses meet as they are, and not as the operations inside them."""
+    return [overload._op for overload in _overloads if not overload.operator.decomposes]
 
 
 def _untraced(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -68,11 +73,6 @@ class _Overload:
         # The vendor's operators are on none of autocast's lists, but the ones they are made of are.
         with torch._C._DisableAutocast():
             return self._run(self._compute, a)
-
-    @_untraced
-    def decomposed(self, /, *args: Any, **kwargs: Any) -> Any:
-        with torch.no_grad():
-            return self.on_device(*args, **kwargs)
 
     def on_meta(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._run(self.operator.fake, self.bind(args, kwargs))

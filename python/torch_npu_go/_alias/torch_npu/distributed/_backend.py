@@ -3,11 +3,15 @@
 import atexit
 import copy
 import functools
+import importlib
 import os
+from types import ModuleType
 from typing import Any
 
 import torch
 import torch.distributed as dist
+
+from _torch_npu_go.import_hooks import when_imported
 
 from .._C import _distributed_c10d
 from .._C._distributed_c10d import ProcessGroupHCCL
@@ -33,6 +37,9 @@ def register() -> None:
     _distributed_c10d._lend_methods()
     for name in distributed_c10d.__all__:
         setattr(dist, name, getattr(distributed_c10d, name))
+    dist.register_rendezvous_handler("parallel", _parallel_rendezvous)
+    when_imported("torch.distributed.nn.functional", _differentiate_all_gather_base)
+    when_imported("torch.distributed.tensor", _register_with_dtensor)
     # While the interpreter is whole: our threads may need it, and peers should hear of the end.
     atexit.register(torch.ops._torch_npu_go.hccl_close_all)
 
@@ -48,6 +55,30 @@ def _create(group: Any, options: object) -> Any:
     return ProcessGroupHCCL(
         group.store, group.group_rank, group.group_size, ours, timeout=group.timeout
     )
+
+
+def _parallel_rendezvous(url: str, **options: Any) -> Any:
+    """The vendor's scheme for `ParallelStore`, which is a `TCPStore` here."""
+    return dist.rendezvous(url.replace("parallel", "tcp", 1), **options)
+
+
+def _differentiate_all_gather_base(functional: ModuleType) -> None:
+    """torch's own backward pass refuses every backend that it does not know."""
+    original = functional._AllGatherBase.backward
+
+    def backward(context: Any, grad: torch.Tensor) -> Any:
+        if not grad.is_npu:  # type: ignore[attr-defined]
+            return original(context, grad)
+        share = grad.new_empty(len(grad) // dist.get_world_size(context.group), *grad.shape[1:])
+        dist.reduce_scatter(share, list(grad.split(len(share))), group=context.group)
+        return None, share, None
+
+    functional._AllGatherBase.backward = staticmethod(backward)
+
+
+def _register_with_dtensor(module: ModuleType) -> None:
+    if hasattr(module, "DTensor"):
+        importlib.import_module("torch_npu.distributed.tensor")
 
 
 def _record_flights_only_if_asked() -> None:
