@@ -55,6 +55,13 @@ func TestAnAddressInTheDropBoxCountsAsReleased(t *testing.T) {
 	assert.ErrorContains(t, r.Release(address), "already freed")
 }
 
+func TestWithoutCachingNoReleaseWaitsInTheDropBox(t *testing.T) {
+	r := start(t, map[string]string{"PYTORCH_NO_NPU_MEMORY_CACHING": "1"})
+	address, _ := r.Allocate(order.Stream{}, 1)
+	assert.False(t, r.DropBox().CompareAndSwap(0, address))
+	assert.NoError(t, r.Release(address))
+}
+
 func TestThreadsShareTheDevices(t *testing.T) {
 	r := start(t, nil)
 	var threads sync.WaitGroup

@@ -59,7 +59,19 @@ func (r *Runtime) Release(address uintptr) error {
 
 // DropBox returns a word that stays at one address. Swapping an address for its
 // zero does what Release does, and spares a caller in C the crossing into Go.
-func (r *Runtime) DropBox() *atomic.Uintptr { return r.dropBox }
+func (r *Runtime) DropBox() *atomic.Uintptr {
+	if r.settings.Allocator.Uncached {
+		return fullDropBox
+	}
+	return r.dropBox
+}
+
+// fullDropBox takes nothing, for when the host must get its memory back at once.
+var fullDropBox = func() *atomic.Uintptr {
+	box := new(atomic.Uintptr)
+	box.Store(1)
+	return box
+}()
 
 // lock first empties the drop box, so nothing can tell that a release was late.
 func (r *Runtime) lock() {

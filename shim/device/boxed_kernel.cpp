@@ -60,13 +60,13 @@ void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, c10::Dispatch
   const c10::impl::ExcludeDispatchKeyGuard below_autograd(
       c10::autograd_dispatch_keyset_with_ADInplaceOrView |
       c10::DispatchKeySet(c10::DispatchKey::AutocastCPU));
-  Twins twins;
+  Twins twins(/*reuses=*/plan.is_aten);
   for (size_t i = 0; i < count; i++) {
     move_to_cpu(stack[first + i], plan.roles[i], device, twins);
   }
   {
     const SteerCpuAllocations steer(device.index());
-    const auto narrow = plan.widens && cpu_key == c10::DispatchKey::CPU
+    const auto narrow = plan.widens != Plan::Widens::kNothing && cpu_key == c10::DispatchKey::CPU
                             ? narrow_type(plan, torch::jit::last(stack, count))
                             : std::nullopt;
     if (narrow) {

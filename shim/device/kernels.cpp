@@ -17,9 +17,12 @@ namespace {
 
 using c10::DispatchKey;
 
-// Composite ops that would look for a vendor's convolution library.
-constexpr const char* kCompositesRunOnTwins[] = {"convolution", "_convolution",
-                                                 "convolution_backward"};
+constexpr const char* kCompositesRunOnTwins[] = {
+    // These would look for a vendor's convolution library.
+    "convolution", "_convolution", "convolution_backward",
+    "mode.values",  // refuses any device that it does not know
+    "addr_",        // compares the addresses of two arguments, which boxing changes
+};
 
 class TwinKernel final : public c10::OperatorKernel {
  public:

@@ -78,7 +78,7 @@ at::Tensor& copy_(at::Tensor& self, const at::Tensor& source, bool non_blocking)
     note_host_wait();
   }
   const KernelMark mark("aten::copy_", (is_npu(self) ? self : source).device().index());
-  Twins twins;
+  Twins twins(/*reuses=*/true);
   at::Tensor target = is_npu(self) ? twins.twin_of(self) : self;
   at::native::copy_(target, is_npu(source) ? twins.twin_of(source) : source, non_blocking);
   return self;

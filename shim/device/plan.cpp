@@ -10,9 +10,9 @@
 namespace npu {
 namespace {
 
-// Matrix units accumulate in float32, and most CPUs are tens of times slower
-// at these in 16 bits than in 32.
-constexpr std::string_view kWidenedOps[] = {
+constexpr std::string_view kOpsWideningHalves[] = {
+    // Matrix units accumulate in float32, and most CPUs are tens of times
+    // slower at these in 16 bits than in 32.
     "aten::mm",
     "aten::addmm",
     "aten::addmm_",
@@ -27,7 +27,27 @@ constexpr std::string_view kWidenedOps[] = {
     "aten::convolution_backward",
     "aten::_scaled_dot_product_flash_attention_for_cpu",
     "aten::_scaled_dot_product_flash_attention_for_cpu_backward",
+    // Cards take 16 bits here, and the CPU's kernels do not.
+    "aten::avg_pool3d",
+    "aten::avg_pool3d_backward",
+    "aten::_cdist_forward",
+    "aten::_cdist_backward",
+    "aten::_pdist_forward",
+    "aten::_pdist_backward",
+    "aten::multi_margin_loss",
+    "aten::multi_margin_loss_backward",
+    "aten::multilabel_margin_loss_forward",
+    "aten::multilabel_margin_loss_backward",
+    "aten::rrelu_with_noise",
+    "aten::rrelu_with_noise_",
+    "aten::_upsample_bicubic2d_aa",
+    "aten::_upsample_bicubic2d_aa_backward",
+    "aten::_upsample_bilinear2d_aa",
+    "aten::_upsample_bilinear2d_aa_backward",
 };
+
+// Likewise for integers. Mixtures of experts count their tokens so on any device but the CPU.
+constexpr std::string_view kOpsWideningIntegers[] = {"aten::histc"};
 
 // native_dropout is here so that it draws from the npu's generator.
 constexpr std::string_view kDenseOpsWithoutTwins[] = {
@@ -54,6 +74,8 @@ bool is_listed(const std::string_view (&names)[kCount], const c10::FunctionSchem
   return std::count(names, names + kCount, schema.name()) != 0;
 }
 
+bool is_in_aten(const c10::FunctionSchema& schema) { return schema.name().rfind("aten::", 0) == 0; }
+
 bool mentions_tensor(const c10::Type& type) {
   const auto inner = type.containedTypes();
   return inner.empty() ? type.kind() == c10::TypeKind::TensorType : mentions_tensor(*inner[0]);
@@ -78,17 +100,18 @@ Plan::Role role_of(const c10::FunctionSchema& schema, const c10::Argument& argum
   if (is_optional(type, c10::TypeKind::DeviceObjType)) {
     return Plan::Role::kDevice;
   }
-  if (argument.alias_info() && argument.alias_info()->isWrite()) {
+  const std::string& name = argument.name();
+  // Older schemas do not say that rrelu writes its noise.
+  const bool is_noise = name == "noise" && is_listed(kOpsWideningHalves, schema);
+  if (is_noise || (argument.alias_info() && argument.alias_info()->isWrite())) {
     return Plan::Role::kWritten;
   }
-  const std::string& name = argument.name();
   const bool is_index_list = name == "indices" && type.kind() == c10::TypeKind::ListType;
   const bool is_host_metadata =
       name == "input_lengths" || name == "target_lengths" || name == "cpu_nested_shape_example";
   // An op from outside aten checks its own arguments, as it does on CUDA.
-  const bool is_aten = schema.name().rfind("aten::", 0) == 0;
-  return is_index_list || is_host_metadata || !is_aten ? Plan::Role::kReadFromAnyDevice
-                                                       : Plan::Role::kRead;
+  return is_index_list || is_host_metadata || !is_in_aten(schema) ? Plan::Role::kReadFromAnyDevice
+                                                                  : Plan::Role::kRead;
 }
 
 }  // namespace
@@ -97,7 +120,12 @@ Plan::Plan(const c10::OperatorHandle& op) : schema(op.schema()), limits(schema),
   for (const c10::Argument& argument : schema.arguments()) {
     roles.push_back(role_of(schema, argument));
   }
-  widens = is_listed(kWidenedOps, schema);
+  is_aten = is_in_aten(schema);
+  if (is_listed(kOpsWideningHalves, schema)) {
+    widens = Widens::kHalves;
+  } else if (is_listed(kOpsWideningIntegers, schema)) {
+    widens = Widens::kIntegers;
+  }
 }
 
 bool needs_no_twins(const c10::FunctionSchema& schema, c10::DispatchKey cpu_key) {

@@ -19,14 +19,21 @@ struct Plan {
     kDevice,
   };
 
+  // Which types are computed in a wider one, and converted back once.
+  enum class Widens : uint8_t {
+    kNothing,
+    kHalves,    // in float32
+    kIntegers,  // in float64
+  };
+
   explicit Plan(const c10::OperatorHandle& op);
 
   const c10::FunctionSchema& schema;
   const OpLimits limits;
   const OpOrdering ordering;
   std::vector<Role> roles;  // one for each argument
-  // Whether 16-bit floats are computed in float32 and rounded once.
-  bool widens = false;
+  Widens widens = Widens::kNothing;
+  bool is_aten = false;
 };
 
 // Whether the op's kernel for this CPU key only edits metadata or calls other

@@ -135,6 +135,9 @@ at::Tensor first_twin_of(const c10::TensorImpl& npu) {
 }  // namespace
 
 Twins::~Twins() {
+  if (!reuses_) {
+    return;
+  }
   for (auto& pair : storages_) {
     pair.cpu.reset();
   }

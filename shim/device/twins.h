@@ -68,7 +68,9 @@ class Pairs {
 // The twin of a sparse or nested tensor is a copy.
 class Twins {
  public:
-  Twins() = default;
+  // Only aten's kernels can be trusted with twins that are used again. One in
+  // Python may leave attributes on a twin, or key a cache by a weak reference.
+  explicit Twins(bool reuses) : reuses_(reuses) {}
   Twins(const Twins&) = delete;
   ~Twins();
 
@@ -84,6 +86,7 @@ class Twins {
   at::Tensor dense_twin_of(const c10::TensorImpl& npu);
   c10::Storage adopt_storage(const c10::Storage& cpu, c10::Device device);
 
+  const bool reuses_;
   Pairs<c10::TensorImpl, TensorPointer> tensors_;
   Pairs<c10::StorageImpl> storages_;
   std::vector<std::pair<at::Tensor, at::Tensor>> written_copies_;

@@ -1,5 +1,7 @@
 """What twins must preserve, and what they must not let through."""
 
+import weakref
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -166,6 +168,11 @@ def test_a_product_can_keep_its_float32_result():
     a, b = torch.randn(2, 9, 9, generator=torch.Generator().manual_seed(0)).bfloat16()
     product = torch.mm(a.npu(), b.npu(), out_dtype=torch.float32)
     torch.testing.assert_close(product.cpu(), a.float() @ b.float())
+    out = product.new_empty(0)
+    torch.mm(a.npu(), b.npu(), out_dtype=torch.float32, out=out)
+    assert torch.equal(out, product)
+    with pytest.raises(RuntimeError, match="Expected out tensor to have dtype"):
+        torch.mm(a.npu(), b.npu(), out_dtype=torch.float32, out=out.half())
 
 
 def test_deterministic_mode_fills_new_memory():
@@ -177,3 +184,73 @@ def test_deterministic_mode_fills_new_memory():
     finally:
         torch._C._set_deterministic_algorithms(False)
     assert floats.isnan().all() and integers.tolist() == [2**31 - 1] * 2
+
+
+F = nn.functional
+CLASSES = torch.tensor([[2, 0, -1, 1]] * 4)
+ONLY_WIDE_ON_THE_CPU = {
+    "avg_pool3d": lambda x: F.avg_pool3d(x.view(1, 2, 2, 4), 2),
+    "cdist": lambda x: torch.cdist(x[:2], x[2:], p=1),
+    "pdist": F.pdist,
+    "multi_margin": lambda x: F.multi_margin_loss(x, CLASSES[:, 0].to(x.device)),
+    "multilabel_margin": lambda x: F.multilabel_margin_loss(x, CLASSES.to(x.device)),
+    "bilinear": lambda x: F.interpolate(x[None, None], 3, mode="bilinear", antialias=True),
+    "bicubic": lambda x: F.interpolate(x[None, None], 3, mode="bicubic", antialias=True),
+}
+
+
+@pytest.mark.filterwarnings("ignore::torch_npu_go.AscendWarning")
+@pytest.mark.parametrize("dtype", [torch.half, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("name", ONLY_WIDE_ON_THE_CPU)
+def test_sixteen_bits_work_where_the_cpu_has_no_kernel(name, dtype):
+    wide = (torch.arange(16.0).view(4, 4) * 7 % 11 / 4).requires_grad_()
+    narrow = wide.detach().to("npu", dtype).requires_grad_()
+    expected, got = map(ONLY_WIDE_ON_THE_CPU[name], (wide, narrow))
+    expected.sum().backward()
+    got.sum().backward()
+    torch.testing.assert_close(got.cpu(), expected.to(dtype))
+    torch.testing.assert_close(narrow.grad.cpu(), wide.grad.to(dtype))
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+def test_rrelu_in_float16_keeps_its_slopes_for_the_backward_pass(inplace):
+    x = torch.full((50,), -1.0, dtype=torch.half, device="npu", requires_grad=True)
+    y = F.rrelu(x.clone(), 0.25, 0.5, training=True, inplace=inplace)
+    y.sum().backward()
+    assert torch.equal(x.grad, -y) and 0.25 <= x.grad.min() < x.grad.max() <= 0.5
+
+
+@pytest.mark.filterwarnings("ignore::torch_npu_go.AscendWarning")
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int32, torch.int64], ids=str)
+@pytest.mark.parametrize("experts", [2, 49, 128])
+def test_histc_counts_integers(dtype, experts):
+    chosen = torch.arange(300) ** 2 % experts
+    counts = torch.histc(chosen.to("npu", dtype), bins=experts, min=0, max=experts - 1)
+    assert counts.dtype == dtype
+    assert counts.tolist() == torch.bincount(chosen, minlength=experts).tolist()
+
+
+@pytest.mark.filterwarnings("ignore::torch_npu_go.AscendWarning")
+def test_composites_that_inspect_their_arguments():
+    x = torch.tensor([3, 1, 1], device="npu")
+    out = x.new_empty(()), x.new_empty(())
+    torch.mode(x, out=out)
+    assert [part.item() for part in out] == [1, 2]
+    with pytest.raises(RuntimeError, match="2D tensor expected"):
+        x.new_zeros(()).addr_(x, x)
+
+
+def test_a_python_kernel_never_meets_an_earlier_calls_tensor():
+    seen = []
+
+    def kernel(x):
+        seen.append((hasattr(x, "mark"), weakref.ref(x)))
+        x.mark = True
+        return x + 1
+
+    library = torch.library.Library("twin_reuse", "DEF")
+    library.define("look(Tensor x) -> Tensor")
+    library.impl("look", kernel, "CPU")
+    for _ in range(3):
+        torch.ops.twin_reuse.look(torch.ones(2, device="npu"))
+    assert [(marked, reference()) for marked, reference in seen] == [(False, None)] * 3

@@ -3,6 +3,9 @@
 Each is composed of ordinary ops. Their derivatives are already in PyTorch.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 
 from . import batch_norm, matmul, recurrent
@@ -11,8 +14,25 @@ from . import batch_norm, matmul, recurrent
 _library = torch.library.Library("aten", "IMPL")
 
 
+def _with_out(kernel: Callable[..., Any]) -> Callable[..., torch.Tensor]:
+    def write(*arguments: Any, out: torch.Tensor, **options: Any) -> torch.Tensor:
+        result = kernel(*arguments, **options)
+        if (out.dtype, out.device) != (result.dtype, result.device):
+            raise RuntimeError(
+                f"Expected out tensor to have dtype {result.dtype} and device {result.device}, "
+                f"but got {out.dtype} and {out.device}"
+            )
+        return out.resize_(result.shape).copy_(result)
+
+    return write
+
+
 def register() -> None:
-    for name, kernel in {**batch_norm.KERNELS, **matmul.KERNELS, **recurrent.KERNELS}.items():
+    kernels = {**batch_norm.KERNELS, **matmul.KERNELS, **recurrent.KERNELS}
+    # torch derives the out= forms of the others.
+    kernels |= {f"{name}_out": _with_out(kernels[name]) for name in matmul.KERNELS}
+    kernels["batch_norm_elemt.out"] = _with_out(kernels["batch_norm_elemt"])
+    for name, kernel in kernels.items():
         op, _, overload = name.partition(".")
         if not overload or overload in getattr(torch.ops.aten, op).overloads():
             _library.impl(name, kernel, "PrivateUse1")
