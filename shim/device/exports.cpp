@@ -28,6 +28,10 @@ NPU_EXPORT int npu_shim_is_in_bad_fork() { return is_in_bad_fork(); }
 NPU_EXPORT int npu_shim_set_unjudged(int unjudged) { return set_unjudged(unjudged != 0); }
 NPU_EXPORT int npu_shim_current_device() { return current_device(); }
 
+NPU_EXPORT npu_error* npu_shim_resolve(int64_t device, int64_t* resolved) {
+  return contain([&] { *resolved = resolve(device); });
+}
+
 NPU_EXPORT npu_error* npu_shim_set_device(int64_t device) {
   return contain([&] { set_device_unchecked(resolve(device)); });
 }

@@ -62,3 +62,10 @@ def test_streams_and_events_compile():
     function = torch.compile(on_a_side_stream, fullgraph=True, backend="eager")
     assert function(torch.ones(2, device="npu")).tolist() == [3, 3]
     assert torch.npu.current_stream() == torch.npu.default_stream()
+
+
+@pytest.mark.parametrize("backend", ["npu", "npugraph_ex", "npugraphs"])
+def test_the_vendors_backends_compile(backend):
+    x = torch.tensor([3.0], device="npu", requires_grad=True)
+    torch.compile(lambda x: x * x, backend=backend, options={"clone_input": False})(x).backward()
+    assert x.grad.item() == 6

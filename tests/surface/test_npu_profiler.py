@@ -122,3 +122,13 @@ def test_metadata_stays_text(tmp_path):
         profile.add_metadata("note", note)
     profile.export_chrome_trace(str(tmp_path / "trace.json"))
     assert json.loads((tmp_path / "trace.json").read_text())["note"] == note
+
+
+def test_stacks_name_the_function_that_ran_an_op(tmp_path):
+    def square(x):
+        return x @ x
+
+    with torch_npu.profiler.profile(with_stack=True) as profile:
+        square(torch.ones(64, 64, device="npu"))
+    profile.export_stacks(str(tmp_path / "stacks"))
+    assert "square" in (tmp_path / "stacks").read_text()

@@ -93,3 +93,16 @@ def test_sync_debug_mode_finds_the_ops_that_wait(waits):
             torch.npu.set_sync_debug_mode("loud")
     finally:
         torch.npu.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize("name", ["synchronize", "current_stream", "Stream", "set_device"])
+@pytest.mark.parametrize("index", [8, 256, 2**64 + 1])
+def test_a_missing_device_is_refused_and_never_wraps_round(name, index):
+    with pytest.raises(RuntimeError, match=str(index)):
+        getattr(torch.npu, name)(index)
+
+
+@pytest.mark.parametrize("arguments", [{"priority": None}, {"priority": 0.5}, {"priorty": -1}])
+def test_stream_refuses_bad_arguments(arguments):
+    with pytest.raises(TypeError):
+        torch.npu.Stream(**arguments)

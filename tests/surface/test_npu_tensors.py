@@ -166,3 +166,9 @@ def test_dlpack_shares_memory():
     x = torch.zeros(2, device="npu:1")
     torch.from_dlpack(x).add_(1)
     assert torch.from_dlpack(x).device == x.device and x.tolist() == [1, 1]
+
+
+def test_a_deep_copy_keeps_its_format():
+    tiled = torch_npu.npu_format_cast(torch.ones(2, 2, device="npu"), 29)
+    copies = copy.deepcopy([tiled, torch.ones(2, 2, device="npu")])
+    assert list(map(torch_npu.get_npu_format, copies)) == [29, 2]

@@ -151,13 +151,14 @@ def test_torch_npu_has_every_name_with_its_signature(vendor):
         ("npu.npu_config", ()),
         ("npu.random", ()),
         ("npu.streams", ()),
-        ("npu.utils", ("is_force_overflow_check",)),
+        ("npu.utils", ()),
         ("profiler", ()),
         ("testing.common_distributed", ()),
         # These keep timings of a card, to compare the next run with.
         ("testing.common_utils", ("Baseline", "dump_baseline")),
         ("testing.decorator", ()),
         ("testing.testcase", ()),
+        ("utils", ()),
         ("utils.combine_tensors", ()),
     ],
 )

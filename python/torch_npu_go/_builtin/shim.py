@@ -36,12 +36,19 @@ def call(name: str, *arguments: Any) -> None:
     """Call the export `npu_shim_<name>`, which returns an npu_error. Ints go as int64_t."""
     function = getattr(_library(), f"npu_shim_{name}")
     function.restype = ctypes.c_void_p
-    address = function(*[ctypes.c_int64(a) if isinstance(a, int) else a for a in arguments])
+    address = function(*[_as_int64(a) if isinstance(a, int) else a for a in arguments])
     if address:
         error = _Error.from_address(address)
         exception = core.exception(error.kind, error.message.decode(errors="backslashreplace"))
         ctypes.CDLL(None).free(ctypes.c_void_p(address))
         raise exception
+
+
+def _as_int64(number: int) -> ctypes.c_int64:
+    converted = ctypes.c_int64(number)
+    if converted.value != number:
+        raise RuntimeError(f"Overflow when unpacking {number}: it does not fit in 64 bits")
+    return converted
 
 
 def _call_for_int(name: str, *arguments: int) -> int:
@@ -77,6 +84,11 @@ def set_unjudged(unjudged: bool) -> bool:
 
 def current_device() -> int:
     return int(_library().npu_shim_current_device())
+
+
+def resolve(device: int) -> int:
+    """The index of a device that exists."""
+    return _call_for_int("resolve", device)
 
 
 def set_device(device: int) -> None:

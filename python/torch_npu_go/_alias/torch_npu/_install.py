@@ -10,7 +10,7 @@ import torch
 from _torch_npu_go.import_hooks import when_imported
 
 from . import _profiling, _sharing
-from .npu._format import Format
+from .npu._format import Format, keep_tags_in_deep_copies
 from .utils._module import cast_weight
 from .utils.collect_env import get_cann_version
 from .utils.storage import _rebuild_npu_tensor
@@ -30,6 +30,7 @@ def install() -> None:
     parameters: Any = torch.nn.parameter
     parameters.UninitializedTensorMixin._allowed_methods.append(torch.Tensor.npu)  # type: ignore[attr-defined]
     _name_npu_to_dlpack()
+    keep_tags_in_deep_copies()
     when_imported("torch.utils.checkpoint", _checkpoint_on_npu)
     when_imported("torch.distributed.fsdp.sharded_grad_scaler", _scale_on_npu)
     when_imported("torch._dynamo", _register_with_dynamo)
@@ -59,4 +60,5 @@ def _scale_on_npu(module: ModuleType) -> None:
 
 
 def _register_with_dynamo(_dynamo: ModuleType) -> None:
-    importlib.import_module("torch_npu.utils._dynamo_device").register()
+    # It registers as it loads, because importing it may be what imported dynamo.
+    importlib.import_module("torch_npu.utils._dynamo_device")

@@ -1,6 +1,7 @@
 """The chip's generation, and the switches that choose among attention kernels."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ __all__ = [
     "get_soc_version",
     "math_sdp_enabled",
     "mem_efficient_sdp_enabled",
+    "preferred_linalg_library",
     "sdp_kernel",
 ]
 
@@ -45,6 +47,12 @@ def get_soc_version() -> int:
 
 def is_910b1_or_later() -> bool:
     return get_soc_version() >= _SOC_VERSIONS["Ascend910B1"]
+
+
+def preferred_linalg_library(backend: Any = None) -> Any:
+    """Always the default: as on a card, there is no choice."""
+    warnings.warn("torch.npu.preferred_linalg_library isn't implemented!", stacklevel=2)
+    return torch._C._LinalgBackend.Default
 
 
 # torch keeps these switches for all devices under CUDA's name.

@@ -79,9 +79,14 @@ class device_of(device):
 
 def synchronize(device: Any = None) -> None:
     """Wait for the work on all streams of a device."""
+    shim.synchronize(selectable_index(device))
+
+
+def selectable_index(device: Any) -> int:
+    """The index that `with torch.npu.device(device)` would select, or its RuntimeError."""
     _lazy_init()
     index = _get_device_index(device, optional=True)
-    shim.synchronize(index if index >= 0 else shim.current_device())
+    return shim.resolve(max(index, -1))
 
 
 def checked_index(device: Any, role: str = "device") -> int:

@@ -4,6 +4,7 @@ The tag belongs to the storage, as on a card, so views share it and the results 
 """
 
 import enum
+import functools
 from typing import Any
 
 import torch
@@ -96,6 +97,19 @@ def _empty(size: list[int], *, acl_format: int = Format.ND, **options: Any) -> t
     tensor = torch.empty(size, **{"device": "npu", **options})
     by_rank = acl_format in (Format.ND, Format.NCHW, Format.NCDHW)
     return tensor if by_rank else _retag(tensor, acl_format)
+
+
+def keep_tags_in_deep_copies() -> None:
+    original = torch.UntypedStorage.__deepcopy__
+
+    @functools.wraps(original)
+    def deepcopy(self: torch.UntypedStorage, memo: dict[Any, Any]) -> Any:
+        copied = original(self, memo)
+        if hasattr(self, _TAG):
+            setattr(copied, _TAG, getattr(self, _TAG))
+        return copied
+
+    torch.UntypedStorage.__deepcopy__ = deepcopy  # type: ignore[method-assign]
 
 
 def _storage_size(tensor: torch.Tensor) -> int:

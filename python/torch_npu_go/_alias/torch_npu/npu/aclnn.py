@@ -14,13 +14,21 @@ def version() -> None:
     """None, as on a card."""
 
 
+def set_flags(_allow_hf32: bool | None = None) -> tuple[bool]:
+    """Set the flags that are not None, and return all as they were."""
+    before = (_conv.allow_hf32,)
+    if _allow_hf32 is not None:
+        _conv.allow_hf32 = bool(_allow_hf32)
+    return before
+
+
 @contextlib.contextmanager
 def flags(allow_hf32: bool = True) -> Iterator[None]:
-    before, _conv.allow_hf32 = _conv.allow_hf32, allow_hf32
+    before = set_flags(allow_hf32)
     try:
         yield
     finally:
-        _conv.allow_hf32 = before
+        set_flags(*before)
 
 
 class _Module(ModuleType):

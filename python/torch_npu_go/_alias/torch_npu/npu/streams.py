@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import operator
 import time
 from typing import Any, NoReturn, TypeVar
 
@@ -12,11 +13,10 @@ from _torch_npu_go import core
 from torch_npu_go._builtin import shim
 
 from ..utils._error_code import ErrCode, pta_error
-from ._devices import checked_index
+from ._devices import selectable_index
 from ._ordering import DEVICE_TYPE, EventBase, StreamBase
 from ._runtime import _lazy_init
 from ._unsupported import refuse
-from ._utils import _get_device_index, current_device
 
 __all__ = ["Event", "ExternalEvent", "ExternalStream", "Stream", "SyncLaunchStream"]
 
@@ -26,12 +26,7 @@ _AnyEvent = TypeVar("_AnyEvent", bound="Event")
 _DEFAULT_STREAM_ID = 0
 # A handle is (device + 1, stream id), so that it is never null and names one stream.
 _HANDLE_SHIFT = 32
-
-
-def _index(device: Any) -> int:
-    _lazy_init()
-    index = _get_device_index(device, optional=True)
-    return checked_index(index) if index >= 0 else current_device()
+_STREAM_KEYWORDS = {"stream_id", "device_index", "device_type", "stream_ptr", "is_sync_launch"}
 
 
 def _plain(stream: torch.Stream | None) -> torch.Stream:
@@ -64,10 +59,13 @@ class Stream(StreamBase):
     def __new__(
         cls: type[_AnyStream], device: Any = None, priority: int = 0, **kwargs: int
     ) -> _AnyStream:
+        if unknown := kwargs.keys() - _STREAM_KEYWORDS:
+            raise TypeError(f"{cls.__name__}() got an unexpected keyword argument {min(unknown)!r}")
+        priority = operator.index(priority)
         if "stream_ptr" in kwargs:
-            kwargs = _behind_handle(kwargs["stream_ptr"], _index(device), priority)
+            kwargs = _behind_handle(kwargs["stream_ptr"], selectable_index(device), priority)
         elif "stream_id" not in kwargs:
-            index = _index(device)
+            index = selectable_index(device)
             kwargs = {"stream_id": shim.stream_from_pool(index, priority), "device_index": index}
         return super().__new__(cls, **{"device_type": DEVICE_TYPE, **kwargs})
 
@@ -232,13 +230,13 @@ class ExternalEvent(Event):
 
 def current_stream(device: Any = None) -> Stream:
     """This thread's stream on a device."""
-    index = _index(device)
+    index = selectable_index(device)
     return Stream(stream_id=shim.current_stream(index), device_index=index)
 
 
 def default_stream(device: Any = None) -> Stream:
     """The stream on which every thread starts."""
-    return Stream(stream_id=_DEFAULT_STREAM_ID, device_index=_index(device))
+    return Stream(stream_id=_DEFAULT_STREAM_ID, device_index=selectable_index(device))
 
 
 def set_stream(stream: torch.Stream | None) -> None:

@@ -23,7 +23,14 @@ from ._overflow import clear_npu_overflow_flag, get_npu_overflow_flag, npu_check
 from ._runtime import _lazy_init
 from ._utils import _get_device_index, current_device, device
 from .npu_config import get_task_queue_enable, set_op_timeout_ms, set_task_queue_enable
-from .streams import StreamContext, current_stream, default_stream, set_stream, stream
+from .streams import (
+    StreamContext,
+    _erase_stream,
+    current_stream,
+    default_stream,
+    set_stream,
+    stream,
+)
 
 
 def current_blas_handle() -> None:
@@ -33,6 +40,11 @@ def current_blas_handle() -> None:
 def ipc_collect() -> None:
     """Free what other processes have let go of. They get copies, so nothing is ever held."""
     _lazy_init()
+
+
+def is_force_overflow_check() -> bool:
+    """Whether the overflow register is in use beside infinities. The built-in NPU has none."""
+    return False
 
 
 def get_cann_version(module: str = "CANN") -> str:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from torch._C._profiler import _ExperimentalConfig as _TorchConfig
 from torch.profiler import ProfilerAction, ProfilerActivity
 from torch.profiler.profiler import profile as _TorchProfile
 
@@ -63,6 +64,8 @@ class profile(_TorchProfile):
             profile_memory=profile_memory,
             with_stack=with_stack or with_modules,
             with_flops=with_flops,
+            # Without this torch leaves the frames out of the events that export_stacks reads.
+            experimental_config=_TorchConfig(verbose=True) if with_stack else None,
             execution_trace_observer=execution_trace_observer,
             custom_trace_id_callback=custom_trace_id_callback,
         )

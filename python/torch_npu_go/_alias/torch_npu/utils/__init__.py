@@ -4,6 +4,8 @@ import importlib
 from typing import Any
 
 from .._lazy import submodule
+from .affinity import _reset_thread_affinity as reset_thread_affinity
+from .affinity import _set_thread_affinity as set_thread_affinity
 from .combine_tensors import get_part_combined_tensor, is_combined_tensor_valid, npu_combine_tensors
 from .serialization import save_async
 
@@ -11,7 +13,9 @@ __all__ = [
     "get_part_combined_tensor",
     "is_combined_tensor_valid",
     "npu_combine_tensors",
+    "reset_thread_affinity",
     "save_async",
+    "set_thread_affinity",
 ]
 
 

@@ -1,10 +1,11 @@
-"""Tells dynamo which names are the NPU's streams, events and queries."""
+"""Tells dynamo which names are the NPU's streams, events, queries and backends."""
 
 import inspect
 from typing import Any
 
 import torch
 from torch._dynamo import device_interface, trace_rules, variables
+from torch._dynamo.backends import registry
 from torch._dynamo.variables import torch as torch_variables
 from torch._dynamo.variables.base import VariableTracker
 from torch._dynamo.variables.constant import ConstantVariable
@@ -22,6 +23,9 @@ _QUERIES = (
     _utils.current_device,
     graphs.is_current_stream_capturing,
 )
+
+# Their modes and options tune a card's compiler and its graph capture, so they change nothing.
+_VENDORS_BACKENDS = ("npu", "npugraph_ex", "npugraphs")
 
 
 class NpuInterface(device_interface.DeviceInterface):
@@ -49,12 +53,6 @@ class NpuInterface(device_interface.DeviceInterface):
     @staticmethod
     def _set_stream_by_id(stream_id: int, device_index: int, device_type: int) -> None:
         streams.set_stream(torch.Stream(stream_id, device_index, device_type))
-
-
-def register() -> None:
-    _register_interface()
-    _register_functions()
-    _register_autocast()
 
 
 def _register_interface() -> None:
@@ -98,3 +96,14 @@ def _register_autocast() -> None:
         return torchs.call_function(tx, [], options)
 
     classes.call_function = call_function
+
+
+def _run_op_by_op(graph: torch.fx.GraphModule, inputs: list[torch.Tensor], **_: Any) -> Any:
+    return registry.lookup_backend("aot_eager")(graph, inputs)
+
+
+_register_interface()
+_register_functions()
+_register_autocast()
+for _name in _VENDORS_BACKENDS:
+    registry.register_backend(_run_op_by_op, _name)

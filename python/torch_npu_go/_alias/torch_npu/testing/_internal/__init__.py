@@ -1,0 +1,1 @@
+"""torch's multi-process test cases, on npu and hccl."""
