@@ -164,6 +164,7 @@ def test_16_bit_products_are_rounded_once(dtype):
         a.npu() @ b.npu().float()
 
 
+@pytest.mark.skipif("dtype" not in torch.ops.aten.mm.overloads(), reason="no out_dtype yet")
 def test_a_product_can_keep_its_float32_result():
     a, b = torch.randn(2, 9, 9, generator=torch.Generator().manual_seed(0)).bfloat16()
     product = torch.mm(a.npu(), b.npu(), out_dtype=torch.float32)
@@ -240,6 +241,10 @@ def test_composites_that_inspect_their_arguments():
         x.new_zeros(()).addr_(x, x)
 
 
+# Older versions of torch.compile trip over an op whose library is gone.
+_library = torch.library.Library("twin_reuse", "DEF")
+
+
 def test_a_python_kernel_never_meets_an_earlier_calls_tensor():
     seen = []
 
@@ -248,9 +253,8 @@ def test_a_python_kernel_never_meets_an_earlier_calls_tensor():
         x.mark = True
         return x + 1
 
-    library = torch.library.Library("twin_reuse", "DEF")
-    library.define("look(Tensor x) -> Tensor")
-    library.impl("look", kernel, "CPU")
+    _library.define("look(Tensor x) -> Tensor")
+    _library.impl("look", kernel, "CPU")
     for _ in range(3):
         torch.ops.twin_reuse.look(torch.ones(2, device="npu"))
     assert [(marked, reference()) for marked, reference in seen] == [(False, None)] * 3
