@@ -93,6 +93,7 @@ func Table() []Entry {
 		{"cuda", "Mixed precision", mixedPrecision()},
 		{"cuda", "Distributed", distributed()},
 		{"cuda", "Profiling", profiling()},
+		{"cuda", "Custom ops", customOps()},
 		{"cuda", "Compilers", compilers()},
 		{"device", "The built-in device", builtinDevice()},
 		{"fsdp", "FSDP", fsdp()},

@@ -33,6 +33,10 @@ func questions() []Entry {
 				Reason: "Scripts compare it with a tuple, and the NPU's is `None`. They get `(8, 0)`.",
 			},
 		},
+		each("SafeRepresenter Representer", Entry{
+			Target: "yaml.representer:*.yaml_representers", Action: Install, Source: "._device_type:write_as_text",
+			Reason: "A device's type must reach a YAML file as plain text.",
+		}),
 		each("_lazy_init _lazy_call", Entry{
 			Target: "torch.cuda:*", Action: Answer, Source: "torch.npu:*",
 			Reason: "Scripts start the NPU with these; PyTorch needs them to refuse what only CUDA can do.",
@@ -59,6 +63,7 @@ func cudaNamespace() []Entry {
 	const (
 		devices = "Devices are the NPU's."
 		streams = "Streams and events are the NPU's."
+		handles = "A handle goes by CUDA's name too."
 		random  = "Random state is the NPU's."
 		memory  = "Memory and its statistics are the NPU's."
 		graphs  = "Graphs are the NPU's, where it has them."
@@ -75,19 +80,32 @@ func cudaNamespace() []Entry {
 		[]Entry{{
 			Target: "torch.cuda:_get_device_index", Action: Alias, Source: "torch_npu.npu:_get_device_index",
 			Presence: Optional, Reason: devices,
+		}, {
+			Target: "torch.cuda._utils:_get_device_index", Action: Answer, Source: "torch_npu.npu:_get_device_index",
+			Presence: Optional, Reason: devices,
 		}},
 
 		alsoIn("torch.cuda.streams", mirror("", streams, "Stream Event")),
 		alsoIn("torch.cuda.streams", mirror(Optional, streams, "ExternalStream")),
 		mirror("", streams, "stream set_stream current_stream default_stream"),
 		mirror(Optional, streams, "StreamContext"),
+		[]Entry{{
+			Target: "torch.cuda:get_stream_from_external", Action: Wrap, Source: "._namespace:get_stream_from_external",
+			Presence: Optional, Reason: streams,
+		}, {
+			Target: "torch_npu.npu:Stream.cuda_stream", Action: Alias, Source: "torch_npu.npu:Stream.npu_stream",
+			Presence: Created, Reason: handles,
+		}, {
+			Target: "torch_npu.npu:Event.cuda_event", Action: Alias, Source: "torch_npu.npu:Event.npu_event",
+			Presence: Created, Reason: handles,
+		}},
 
 		alsoIn("torch.cuda.random", mirror("", random, `manual_seed manual_seed_all seed seed_all initial_seed
 			get_rng_state set_rng_state get_rng_state_all set_rng_state_all`)),
 		mirror(Optional, random, "_get_generator _get_rng_state_offset _set_rng_state_offset"),
 		[]Entry{{
-			Target: "torch.cuda:default_generators", Action: Install, Source: "._namespace:forward_default_generators",
-			Reason: "The NPU makes its generators when it starts, so they are looked up at each use.",
+			Target: "torch.cuda:default_generators", Action: Install, Source: "._namespace:forward_look_ups",
+			Reason: "The NPU makes its generators when it starts, so they are looked up at each use, like the names that only `torch.npu` has.",
 		}},
 
 		alsoIn("torch.cuda.memory", mirror(Optional, memory, `empty_cache mem_get_info memory_stats
@@ -99,7 +117,7 @@ func cudaNamespace() []Entry {
 			host_memory_stats host_memory_stats_as_nested_dict reset_accumulated_host_memory_stats
 			reset_peak_host_memory_stats`)),
 		alsoIn("torch.cuda.memory", adapt("memory_snapshot")),
-		each("_record_memory_history _snapshot _dump_snapshot", Entry{
+		each("_record_memory_history _snapshot _dump_snapshot _set_allocator_settings", Entry{
 			Target: "torch.cuda.memory:*", Action: Alias, Source: "torch_npu.npu:memory.*", Presence: Optional, Reason: memory,
 		}),
 		[]Entry{{

@@ -16,9 +16,13 @@ func distributed() []Entry {
 				Reason: "Libraries parse backend strings with it.",
 			},
 			{
-				Target: "torch.distributed:ProcessGroupNCCL", Action: Alias, Presence: Created,
-				Source: "torch_npu:_C._distributed_c10d.ProcessGroupHCCL", Versions: since("2.1"),
-				Reason: "Scripts make their `pg_options` from it.",
+				Name: "gloo for CUDA tensors", Target: c10d + ":BackendConfig.__init__", Action: Wrap,
+				Source: "._distributed:gloo_serves_the_npu", Versions: since("2.7"),
+				Reason: "Gloo takes CUDA's tensors but not the NPU's, so in the user's groups HCCL carries those.",
+			},
+			{
+				Target: "torch.nn.parallel.distributed:DistributedDataParallel._check_comm_hook", Action: Wrap,
+				Source: "._distributed:allow_bf16_hooks", Reason: "It would refuse the bfloat16 hooks in a build without NCCL.",
 			},
 			{
 				Target: "torch.distributed.device_mesh:DeviceMesh.__init__", Action: Translate,
@@ -28,7 +32,12 @@ func distributed() []Entry {
 		},
 		alsoIn(c10d, []Entry{
 			{
-				Target: "torch.distributed:is_nccl_available", Action: Answer, Source: "._namespace:is_hccl_available",
+				Target: "torch.distributed:ProcessGroupNCCL", Action: Alias, Presence: Created,
+				Source: "torch_npu:_C._distributed_c10d.ProcessGroupHCCL", Versions: since("2.1"),
+				Reason: "Scripts make their `pg_options` from it.",
+			},
+			{
+				Target: "torch.distributed:is_nccl_available", Action: Answer, Source: "._distributed:is_hccl_available",
 				Reason: "The user's code hears whether HCCL is.",
 			},
 			{
@@ -42,6 +51,7 @@ func distributed() []Entry {
 func profiling() []Entry {
 	const (
 		activity = "A request for CUDA activity records the NPU's."
+		bracket  = "Starting and stopping an outside profiler leave MSTX marks."
 		vendors  = "Only the vendor's profiler sees a card's kernels."
 	)
 	return slices.Concat(
@@ -63,7 +73,27 @@ func profiling() []Entry {
 			Name: "torch.cuda.nvtx", Target: "torch.cuda.nvtx:_nvtx", Action: Alias, Source: "._profiling:nvtx",
 			Reason: "NVTX marks and ranges become Ascend's, which are called MSTX.",
 		}},
+		each("start stop", Entry{Target: "torch.cuda.profiler:*", Action: Wrap, Source: "._profiling:*", Reason: bracket}),
+		[]Entry{
+			{Target: "torch.cuda:cudart", Action: Answer, Source: "._profiling:cudart", Reason: bracket},
+			{Target: "torch.cuda:check_error", Action: Wrap, Source: "._profiling:check_error", Reason: bracket},
+		},
 	)
+}
+
+func customOps() []Entry {
+	const lent = "A kernel that the user's code registers for CUDA serves the NPU, unless that has its own."
+	registration := []Entry{
+		{
+			Target: "torch._C:_dispatch_key_for_device", Action: Wrap, Source: "._kernels:key_for_device",
+			Versions: since("2.4"), Reason: lent,
+		},
+		{Target: "torch.library:Library.impl", Action: Wrap, Source: "._kernels:impl", Versions: since("2.4"), Reason: lent},
+	}
+	return slices.Concat(registration, each("library _library.custom_ops", Entry{
+		Target: "torch.*:_cast", Action: Translate, Arguments: map[string]Kind{"device_type": DeviceType},
+		Versions: since("2.7"), Reason: "`register_autocast` casts only the inputs on the device that it was given.",
+	}))
 }
 
 func compilers() []Entry {

@@ -197,6 +197,17 @@ def test_streams_memory_and_random_state_are_the_npus():
     assert torch._C._host_emptyCache is torch_npu._C._npu_hostEmptyCache
 
 
+def test_handles_indices_and_the_names_that_only_the_npu_has():
+    from torch.cuda._utils import _get_device_index
+
+    stream = torch.cuda.Stream("cuda:1")
+    assert torch.cuda.get_stream_from_external(stream.cuda_stream, device=1) == stream
+    assert torch.cuda.Event().cuda_event == 0 != stream.record_event().cuda_event
+    assert _get_device_index("cuda:3") == 3
+    assert torch.cuda.set_compile_mode is torch.npu.set_compile_mode
+    assert not hasattr(torch.cuda, "no_such_name")
+
+
 def test_legacy_tensor_types():
     x = torch.cuda.FloatTensor([1, 2])
     assert x.device == NPU0 and isinstance(x, torch.cuda.FloatTensor)
@@ -215,7 +226,9 @@ def tensors_under_default_types():
     made = []
     for kind in ("torch.cuda.DoubleTensor", torch.cuda.FloatTensor, torch.FloatTensor):
         torch.set_default_tensor_type(kind)
-        made.append((str(torch.ones(1).device), torch.ones(1).dtype))
+        both = torch.ones(1), torch.Tensor(2, 3), torch.Tensor([1]), torch.nn.Parameter()
+        [kind] = {(str(x.device), x.dtype) for x in both}
+        made.append(kind)
     return made
 
 

@@ -69,6 +69,36 @@ def test_subgroups_meshes_and_fsdp():
     assert run_ranks(use_other_groups, 2, backend="nccl") == [4, 4]
 
 
+def train_over_gloo(rank, folder, backend):
+    from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compress_hook
+
+    dist.init_process_group(backend, (folder / "store").as_uri(), world_size=2, rank=rank)
+    on_host = torch.tensor([rank + 1.0], dtype=torch.float64)
+    dist.all_reduce(on_host)
+    dist.barrier()
+    assert not torch.npu.is_initialized()
+
+    model = torch.nn.Linear(1, 1).to(rank)
+    ddp = torch.nn.parallel.DistributedDataParallel(model, device_ids=[rank])
+    ddp.register_comm_hook(None, bf16_compress_hook)
+    ddp(torch.full((1,), 2.0 * rank + 1)).backward()
+    return on_host.item(), model.weight.grad.item(), dist.get_backend()
+
+
+@needs_newer_torch
+@pytest.mark.parametrize(
+    ("backend", "name"), [("gloo", "gloo"), ("cpu:gloo,cuda:gloo", "cpu:gloo,npu:gloo")]
+)
+def test_gloo_takes_tensors_on_the_device_as_it_does_cudas(tmp_path, backend, name):
+    assert run_ranks(train_over_gloo, 2, tmp_path, backend, backend=None) == [(3, 2, name)] * 2
+
+
+@needs_newer_torch
+def test_a_librarys_gloo_group_stays_on_the_host():
+    config = eval("dist.BackendConfig('gloo')", {"__name__": "vllm.distributed", "dist": dist})
+    assert set(config.get_device_backend_map().values()) == {"gloo"}
+
+
 @needs_newer_torch
 def test_nccl_is_available():
     assert dist.is_nccl_available() and dist.is_backend_available("nccl")

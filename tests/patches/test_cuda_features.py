@@ -203,14 +203,6 @@ def test_compiled_equals_eager(function, fullgraph):
     torch.testing.assert_close(compiled(ones()), function(ones()))
 
 
-def test_a_custom_op_for_cuda_runs_on_the_npu():
-    @torch.library.custom_op("mapping_test::double", mutates_args=(), device_types="cuda")
-    def double(x: torch.Tensor) -> torch.Tensor:
-        return x * 2
-
-    assert double(ones()).sum().item() == 8
-
-
 def test_activation_checkpointing_replays_autocast_and_dropout():
     def gradient(run):
         torch.cuda.manual_seed(1)
@@ -255,3 +247,14 @@ def test_extension_paths_need_no_cuda_toolkit():
     from torch.utils import cpp_extension
 
     assert cpp_extension.include_paths(device_type="cuda") == cpp_extension.include_paths("cpu")
+
+
+def test_bracketing_an_outside_profiler_leaves_marks():
+    with torch.profiler.profile() as profiler:
+        with torch.cuda.profiler.profile():
+            torch.cuda.check_error(torch.cuda.cudart().cudaProfilerStart())
+        assert torch.cuda.cudart().cudaProfilerStop() == 0
+    counts = {event.key: event.count for event in profiler.key_averages()}
+    assert (counts["cudaProfilerStart"], counts["cudaProfilerStop"]) == (2, 2)
+    with pytest.raises(AttributeError, match="cudaHostRegister is unsupported on an NPU"):
+        torch.cuda.cudart().cudaHostRegister(0, 0, 0)

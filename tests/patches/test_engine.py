@@ -1,7 +1,7 @@
 """The table against the installed torch, and the engine's promises."""
 
 import dataclasses
-import importlib
+import importlib.util
 import inspect
 import os
 import pickle
@@ -23,7 +23,8 @@ def states(group):
 
 
 def needed():
-    return [e for e in _table.entries() if e.group != "deepspeed" and not _table.why_unneeded(e)]
+    ours = (e for e in _table.entries() if e.group != "deepspeed" and not _table.why_unneeded(e))
+    return [e for e in ours if importlib.util.find_spec(e.module.partition(".")[0])]
 
 
 def targets():

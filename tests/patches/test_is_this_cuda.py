@@ -95,6 +95,12 @@ def test_the_device_type_is_npu_wherever_it_is_written_down():
     assert type(loaded) is str and loaded == "npu" and device == torch.device("npu:1")
 
 
+def test_the_device_type_is_plain_text_in_yaml():
+    yaml = pytest.importorskip("yaml")
+    config = {"device": torch.device("cuda").type}
+    assert yaml.dump(config) == yaml.safe_dump(config) == "device: npu\n"
+
+
 @pytest.mark.parametrize(("module", "expected"), [("train", {1}), ("accelerate.state", {0})])
 def test_compiled_code_hears_the_same(module, expected):
     torch.compiler.reset()

@@ -46,6 +46,15 @@ def among(prefixes: list[str]) -> Callers:
     return Callers(dict.fromkeys(prefixes, True), otherwise=False)
 
 
+def module_behind(*intermediaries: str) -> object:
+    """The module that called a patched function, by way of these modules or packages or not."""
+    passed = tuple(f"{name}." for name in (*intermediaries, __package__))
+    caller = sys._getframe().f_back
+    while caller is not None and f"{caller.f_globals.get('__name__')}.".startswith(passed):
+        caller = caller.f_back
+    return caller and caller.f_globals.get("__name__")
+
+
 def answering_function(
     callers: Callers, mapped: Callable[..., Any], original: Callable[..., Any], target: str
 ) -> Callable[..., Any]:

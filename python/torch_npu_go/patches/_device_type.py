@@ -1,9 +1,13 @@
 """What the user's code gets from `device.type` on an NPU."""
 
 import codecs
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torch
+
+from ._slots import Slot
 
 
 class DeviceType(str):
@@ -37,6 +41,17 @@ class DeviceType(str):
 
 
 NPU = DeviceType("npu")
+
+
+@contextlib.contextmanager
+def write_as_text(representers: Slot) -> Iterator[None]:
+    """PyYAML goes by a value's exact type."""
+    table = representers.get()
+    table[DeviceType] = lambda dumper, value: dumper.represent_str(str(value))
+    try:
+        yield
+    finally:
+        del table[DeviceType]
 
 
 def of(device: torch.device) -> str:

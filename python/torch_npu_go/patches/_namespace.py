@@ -4,9 +4,6 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
-import torch.distributed
-
 from ._callers import compile_time_constant
 from ._slots import NOTHING, Slot, load
 
@@ -73,17 +70,18 @@ def exchange_device(_: object) -> Callable[[int], int]:
     return exchange
 
 
-def is_hccl_available() -> bool:
-    return hasattr(torch.distributed.Backend, "HCCL")
+def get_stream_from_external(_: object) -> Callable[..., Any]:
+    return lambda data_ptr, device=None: _npu("ExternalStream")(data_ptr, device)
 
 
 @contextlib.contextmanager
-def forward_default_generators(generators: Slot) -> Iterator[None]:
+def forward_look_ups(generators: Slot) -> Iterator[None]:
+    """Find the default generators, and the public names that only `torch.npu` has, there."""
     fallback = Slot(generators.owner, "__getattr__")
     earlier = vars(generators.owner).get("__getattr__")
 
     def look_up(name: str) -> Any:
-        if name == generators.name:
+        if name == generators.name or name in _npu("__all__"):
             return _npu(name)
         if earlier is None:
             raise AttributeError(f"module 'torch.cuda' has no attribute {name!r}")

@@ -3,10 +3,12 @@
 import threading
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from . import _arguments
 from ._slots import load
+
+_SUCCESS = 0  # cudaSuccess
 
 
 def autograd_profile(original: Callable[..., None]) -> Callable[..., None]:
@@ -65,3 +67,37 @@ class _Nvtx(threading.local):
 
 
 nvtx = _Nvtx()
+
+
+class _Cudart:
+    """The two calls of CUDA's runtime that only bracket what an outside profiler records."""
+
+    def cudaProfilerStart(self) -> int:
+        nvtx.markA("cudaProfilerStart")
+        return _SUCCESS
+
+    def cudaProfilerStop(self) -> int:
+        nvtx.markA("cudaProfilerStop")
+        return _SUCCESS
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"torch.cuda.cudart().{name} is unsupported on an NPU, where only cudaProfilerStart "
+            "and cudaProfilerStop are mapped. Use the functions of torch.cuda instead."
+        )
+
+
+def cudart() -> _Cudart:
+    return _Cudart()
+
+
+def start(_: object) -> Callable[[], None]:
+    return lambda: nvtx.markA("cudaProfilerStart")
+
+
+def stop(_: object) -> Callable[[], None]:
+    return lambda: nvtx.markA("cudaProfilerStop")
+
+
+def check_error(original: Callable[[int], None]) -> Callable[[int], None]:
+    return lambda res: None if res == _SUCCESS else original(res)

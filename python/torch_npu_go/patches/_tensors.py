@@ -75,9 +75,10 @@ def type_(original: Callable[..., Any]) -> Callable[..., Any]:
 def default_to_npu_types(setter: Slot) -> Iterator[None]:
     original = setter.get()
     chose_npu = False
+    constructor = contextlib.ExitStack()
 
     @functools.wraps(original)
-    def set_default_tensor_type(t: Any, /) -> None:
+    def set_default_tensor_type(t: Any) -> None:
         nonlocal chose_npu
         legacy = npu_type(t)
         if legacy is None:
@@ -87,9 +88,23 @@ def default_to_npu_types(setter: Slot) -> Iterator[None]:
         if chose_npu or legacy is not None:
             torch.set_default_device(None if legacy is None else "npu")
         chose_npu = legacy is not None
+        constructor.close()
+        if chose_npu:
+            constructor.enter_context(Slot(torch.Tensor, "__new__").holding(_new_on_npu))
 
-    with setter.holding(set_default_tensor_type):
+    with setter.holding(set_default_tensor_type), constructor:
         yield
+
+
+@staticmethod  # type: ignore[misc]
+def _new_on_npu(cls: type, *args: Any, **kwargs: Any) -> Any:
+    """`torch.Tensor(...)` follows the default type, but not the default device."""
+    is_alias = args and isinstance(
+        args[0], (torch.Tensor, torch.UntypedStorage, torch.TypedStorage)
+    )
+    if cls is not torch.Tensor or is_alias:
+        return super(torch.Tensor, cls).__new__(cls, *args, **kwargs)  # type: ignore[misc]
+    return torch.empty(0, device=kwargs.get("device", "npu")).new(*args, **kwargs)
 
 
 def npu_type(kind: Any) -> Any:

@@ -1,0 +1,43 @@
+"""What c10d and DDP allow only to CUDA."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch.distributed
+
+from . import _callers
+from ._slots import load
+
+
+def is_hccl_available() -> bool:
+    return hasattr(torch.distributed.Backend, "HCCL")
+
+
+def gloo_serves_the_npu(original: Callable[..., None]) -> Callable[..., None]:
+    users = _callers.users()
+
+    def configure(self: Any, backend: Any) -> None:
+        original(self, backend)
+        served = self.device_backend_map
+        wants_gloo = "gloo" in (served.get("cuda"), served.get("npu"))
+        if wants_gloo and users[_callers.module_behind("torch.distributed", "torch_npu")]:
+            served.pop("cuda", None)
+            served["npu"] = "hccl"
+
+    return configure
+
+
+def allow_bf16_hooks(original: Callable[..., None]) -> Callable[..., None]:
+    def check(self: object, hook: Any) -> None:
+        # DDP knows these hooks by name. Under another, it still checks their signature.
+        if getattr(hook, "__name__", "").startswith("bf16_compress_") and _has_bfloat16():
+            hook = functools.update_wrapper(functools.partial(hook), hook)
+            hook.__name__ = "hook"
+        original(self, hook)
+
+    return check
+
+
+def _has_bfloat16() -> bool:
+    return bool(load("torch.npu:is_bf16_supported")())
