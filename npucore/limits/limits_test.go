@@ -46,6 +46,12 @@ func TestARuleCoversEveryFormUnlessOneDiffers(t *testing.T) {
 	assert.True(t, ForOp(a2, "lgamma_").FallsBack)
 }
 
+func TestRoundingAnIntegerIsNeverRefused(t *testing.T) {
+	for _, name := range []string{"ceil", "floor", "round_", "trunc.out"} {
+		assert.Zero(t, ForOp(a2, name).Refused&(Int8|Int16|Int32|Int64|Uint8), name)
+	}
+}
+
 func TestRulesDifferByChip(t *testing.T) {
 	assert.Zero(t, ForOp(a5, "max.dim").Refused&Int32)
 	assert.Equal(t, BFloat16, ForOp(firstGeneration, "mm").Refused)

@@ -1,6 +1,7 @@
 package limits
 
-// mathOps holds the rules whose source is hicann/ops-math at c41933244.
+// mathOps holds the rules whose source is hicann/ops-math at c41933244. For ceil, round
+// and trunc, op-plugin returns integers as they are, without calling the function.
 var mathOps = map[string]dtypeRule{
 	"_cdist_forward":             {"x1", floats, 0, "aclnnCdist", "math/cdist"},
 	"_linalg_svd":                {"A", Float32 | Float64 | complexes, 0, "aclnnSvd", "math/svd"},
@@ -32,7 +33,7 @@ var mathOps = map[string]dtypeRule{
 	"bitwise_xor":                {"self", integers | Bool, 0, "aclnnBitwiseXorScalar", "math/bitwise_xor"},
 	"cat":                        {"tensors", floats | Float64 | integers | Bool | Complex64, 0, "aclnnCat", "conversion/concat_d"},
 	"cdist":                      {"x1", floats, 0, "aclnnCdist", "math/cdist"},
-	"ceil":                       {"self", floats | Float64, 0, "aclnnCeil", "math/ceil"},
+	"ceil":                       {"self", floats | Float64 | integers, 0, "aclnnCeil", "math/ceil"},
 	"channel_shuffle":            {"self", common, 0, "aclnnChannelShuffle", "conversion/transpose"},
 	"clamp":                      {"self", floats | Float64 | integers | Bool, 0, "aclnnClamp", "conversion/clip_by_value_v2"},
 	"clamp_max":                  {"self", floats | Float64 | integers, 0, "aclnnClampMax", "conversion/clip_by_value_v2"},
@@ -112,7 +113,7 @@ var mathOps = map[string]dtypeRule{
 	"replication_pad2d_backward": {"self", floats | Float64 | complexes, 0, "aclnnReplicationPad2dBackward", "conversion/pad_v3_grad_replicate"},
 	"replication_pad3d_backward": {"grad_output self", floats | Float64 | complexes, 0, "aclnnReplicationPad3dBackward", "conversion/pad_v3_grad_replication"},
 	"roll":                       {"self", floats | integers | Bool, Complex64, "aclnnRoll", "conversion/roll"},
-	"round":                      {"self", floats | Float64 | Int32 | Int64, 0, "aclnnRound", "math/round"},
+	"round":                      {"self", floats | Float64 | integers, 0, "aclnnRound", "math/round"},
 	"rsqrt":                      {"self", common, 0, "aclnnRsqrt", "math/rsqrt"},
 	"rsub":                       {"self", floats | Float64 | integers | complexes, 0, "aclnnRsub", "math/sub"},
 	"searchsorted":               {"sorted_sequence", Float32 | Float16 | Float64 | integers, 0, "aclnnSearchSorted", "math/search_sorted"},
@@ -135,7 +136,7 @@ var mathOps = map[string]dtypeRule{
 	"triangular_solve":           {"self", Float32 | Float64 | complexes, 0, "aclnnTriangularSolve", "math/triangular_solve"},
 	"tril":                       {"self", floats | Float64 | integers | Bool | Complex64, 0, "aclnnTril", "conversion/tril"},
 	"triu":                       {"self", floats | Float64 | integers | Bool | Complex64, 0, "aclnnTriu", "conversion/triu"},
-	"trunc":                      {"self", floats | Int8 | Int32 | Uint8, 0, "aclnnTrunc", "math/trunc"},
+	"trunc":                      {"self", floats | integers, 0, "aclnnTrunc", "math/trunc"},
 	"uniform":                    {"self", floats | Float64 | integers, 0, "aclnnInplaceUniform", "random/dsa_random_uniform"},
 	"var":                        {"self", floats, 0, "aclnnVarCorrection", "math/reduce_var"},
 	"var_mean":                   {"self", floats, 0, "aclnnVarMean", "math/reduce_var"},
