@@ -48,6 +48,21 @@ UNREACHABLE = [
     "ok = torch.version.cuda is not None",
     "torch.version.cuda.split('.')",
     "subprocess.run(['nvidia-smi', '-L'])",
+    "command = ['/usr/bin/nvidia-smi', '-L']; subprocess.run(command)",
+    "import ctypes; ctypes.CDLL('libcudart.so.12')",
+    "float(torch.version.cuda)",
+    "torch.backends.cudnn.version() > 7000",
+    'x.device.type in frozenset(["cuda"])',
+    'index = int(str(x.device).replace("cuda:", ""))',
+    'self.device_mesh.device_type == "cuda"',
+    "dist.get_backend() is dist.Backend.NCCL",
+    "from torch import is_autocast_enabled; import torch_npu_go",
+    "from torch.distributed import is_nccl_available; import torch_npu_go",
+    "from torch.cuda import nccl; nccl.version()",
+    "torch.cuda.cudart().cudaHostRegister(address, size, 0)",
+    "torch._C._cuda_clearCublasWorkspaces()",
+    "if torch.cuda.is_available(): import flash_attn",
+    'if __name__ == "__main__": import cupy',
 ]
 
 REACHABLE = [
@@ -69,6 +84,10 @@ REACHABLE = [
     "print(torch.version.cuda); torch.utils.cpp_extension.load('a', ['a.cpp'])",
     '# "cuda" in str(x.device)\ntext = \'dist.get_backend() == "nccl"\'',
     "a = b; b = a; a == 'cuda'",
+    "from torch.cuda.amp import GradScaler, autocast; import torch_npu_go",
+    "torch.cuda.cudart().cudaProfilerStart(); print(torch.backends.cudnn.version())",
+    "if args.flash: import flash_attn",
+    'args.device.replace("cuda:", ""); x.device.type.split(":")[0]',
 ]
 
 
@@ -81,6 +100,15 @@ def test_what_no_patch_reaches_is_found_once(source):
 @pytest.mark.parametrize("source", REACHABLE)
 def test_what_works_is_left_alone(source):
     assert rules.findings(ast.parse(PRELUDE + source)) == []
+
+
+def test_an_attribute_is_followed_through_its_class():
+    source = """class Trainer:
+        def __init__(self): self.wanted = choose(); self.name = dist.get_backend()
+        def step(self): return self.wanted == "nccl"
+        def reduce(self): return self.name == "nccl"
+    """
+    assert [line for line, _ in rules.findings(ast.parse(PRELUDE + source))] == [6]
 
 
 def check(capsys, *paths):

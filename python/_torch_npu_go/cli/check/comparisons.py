@@ -6,7 +6,11 @@ from collections.abc import Iterator
 
 from .names import Names
 
-_SEARCHES = frozenset({"startswith", "find", "rfind", "index", "count", "__contains__"})
+_SEARCHES = frozenset(
+    """startswith endswith find rfind index count __contains__
+    replace removeprefix lstrip split partition""".split()  # noqa: SIM905
+)
+_BACKEND_QUERIES = frozenset({"get_backend", "get_backend_config", "_get_backend_name"})
 _RESHAPES = frozenset({"lower", "upper", "casefold", "strip", "split", "rsplit", "partition"})
 _REGEX_TESTS = frozenset({"re.match", "re.search", "re.fullmatch"})
 _DEVICE_NAME = re.compile(r"device|(^|_)dev($|_|\d)", re.IGNORECASE)
@@ -24,7 +28,8 @@ def tests_device_text(node: ast.AST, names: Names) -> bool:
             if _is_device_type(source, names):
                 is_missed = is_text or not is_answered
             else:
-                is_missed = _is_legacy_type(source) or (is_text and _is_device(source, names))
+                is_device = is_text and _is_device(source, names)
+                is_missed = is_device or _is_legacy_type(source) or _is_meshs_type(source, names)
             if is_missed and not _allows_for_ascend(node, wanted, names):
                 return True
     return False
@@ -36,7 +41,7 @@ def tests_backend_name(node: ast.AST, names: Names) -> bool:
         if any(map(_NCCL.match, _words(wanted, names))):
             source, _ = _origin(subject, names)
             called = names.dotted(source.func) if isinstance(source, ast.Call) else ""
-            is_backend = called.rpartition(".")[2] in ("get_backend", "get_backend_config")
+            is_backend = called.rpartition(".")[2] in _BACKEND_QUERIES
             if is_backend and not _allows_for_ascend(node, wanted, names):
                 return True
     return False
@@ -52,6 +57,8 @@ def _tests(node: ast.AST, names: Names) -> Iterator[tuple[ast.expr, ast.expr, bo
         for left, op, right in zip(lefts, node.ops, node.comparators, strict=False):
             if isinstance(op, (ast.Eq, ast.NotEq)):
                 yield from ((left, right, True), (right, left, True))
+            elif isinstance(op, (ast.Is, ast.IsNot)):
+                yield from ((left, right, False), (right, left, False))
             elif isinstance(op, (ast.In, ast.NotIn)):
                 yield left, right, isinstance(names.value(right), (ast.Tuple, ast.List))
                 yield right, left, True
@@ -72,7 +79,9 @@ def _tests(node: ast.AST, names: Names) -> Iterator[tuple[ast.expr, ast.expr, bo
 
 def _words(node: ast.expr, names: Names) -> list[str]:
     """The strings in a constant, or in a collection of constants."""
-    node = names.value(node)
+    match node := names.value(node):
+        case ast.Call(func=ast.Name(id="set" | "frozenset"), args=[members]):
+            node = members
     items = node.keys if isinstance(node, ast.Dict) else getattr(node, "elts", [node])
     return [word for item in items if (word := _word(item, names))]
 
@@ -99,6 +108,8 @@ def _origin(node: ast.expr, names: Names) -> tuple[ast.expr, bool]:
 def _unwrap(node: ast.expr, names: Names) -> tuple[ast.expr, bool]:
     match node:
         case ast.Call(func=ast.Name(id="str" | "repr" | "format"), args=[inner]):
+            return inner, True
+        case ast.Call(func=ast.Attribute(value=inner, attr="__str__" | "__repr__"), args=[]):
             return inner, True
         case ast.Call(func=ast.Attribute(value=ast.Constant(), attr="format"), args=[inner]):
             return inner, True
@@ -133,7 +144,13 @@ def _is_legacy_type(node: ast.expr) -> bool:
     match node:
         case ast.Call(func=ast.Attribute(attr="type"), args=[], keywords=[]):
             return True
+        case ast.Call(func=ast.Attribute(attr="typename"), args=[_]):
+            return True
     return False
+
+
+def _is_meshs_type(node: ast.expr, names: Names) -> bool:
+    return names.dotted(node).lower().endswith("mesh.device_type")
 
 
 def _allows_for_ascend(node: ast.AST, wanted: ast.expr, names: Names) -> bool:

@@ -1,6 +1,7 @@
 """Works out what the names in a module stand for, as far as its text shows."""
 
 import ast
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -17,11 +18,12 @@ class Names:
         for node in self.nodes:
             if isinstance(node, ast.arg):
                 self._values[next(self._scopes(node)), node.arg].append(None)
-            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            elif isinstance(getattr(node, "ctx", None), ast.Store):
                 parent = self._parents[node]
                 is_plain = isinstance(parent, (ast.Assign, ast.AnnAssign, ast.NamedExpr))
                 value = getattr(parent, "value", None) if is_plain else None
-                self._values[next(self._scopes(node)), node.id].append(value)
+                if place := next(self._places(node), None):
+                    self._values[place].append(value)
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self._parents:
@@ -29,11 +31,10 @@ class Names:
             yield node
 
     def value(self, node: ast.expr) -> ast.expr:
-        """What a name holds, if it is assigned just once; any other node itself."""
-        if isinstance(node, ast.Name):
-            for scope in self._scopes(node):
-                if values := self._values.get((scope, node.id)):
-                    return (values[0] or node) if len(values) == 1 else node
+        """What a name or `self.name` holds, if it is assigned just once; any other node itself."""
+        for place in self._places(node):
+            if values := self._values.get(place):
+                return (values[0] or node) if len(values) == 1 else node
         return node
 
     def dotted(self, node: ast.AST) -> str:
@@ -44,6 +45,15 @@ class Names:
             node = node.value
         parts.append(self._imports.get(node.id, node.id) if isinstance(node, ast.Name) else "")
         return ".".join(reversed(parts))
+
+    def _places(self, node: ast.AST) -> Iterator[tuple[ast.AST, str]]:
+        """Where a variable's assignments are kept, nearest first."""
+        match node:
+            case ast.Name(id=name):
+                yield from ((scope, name) for scope in self._scopes(node))
+            case ast.Attribute(value=ast.Name(id="self"), attr=name):
+                classes = (c for c in self.ancestors(node) if isinstance(c, ast.ClassDef))
+                yield from ((owner, name) for owner in itertools.islice(classes, 1))
 
     def _scopes(self, node: ast.AST) -> Iterator[ast.AST]:
         return (outer for outer in self.ancestors(node) if isinstance(outer, _SCOPES))
@@ -63,3 +73,7 @@ def _bindings(node: ast.AST) -> Iterator[tuple[str, str]]:
         for alias, full in zip(node.names, imported(node), strict=False):
             if alias.asname or isinstance(node, ast.ImportFrom):
                 yield alias.asname or alias.name, full
+
+
+def is_under(name: str, *prefixes: str) -> bool:
+    return any(name == prefix or name.startswith(prefix + ".") for prefix in prefixes)

@@ -1,11 +1,12 @@
 """What no patch can reach, and how each case shows in a module's tree."""
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from . import comparisons
-from .names import Names, imported
+from . import bindings, comparisons
+from .names import Names, imported, is_under
 
 
 class Rule(NamedTuple):
@@ -30,16 +31,22 @@ _KERNEL = Rule(
     "Give the NPU a path made of PyTorch ops, or of torch_npu's fused ops.",
 )
 _CUDA_VERSION = Rule(
-    "This depends on torch.version.cuda, which describes the build and not the NPU.",
+    "This depends on the CUDA that torch was built with, which says nothing of the NPU.",
     "Ask torch.cuda.is_available(), or test for the feature that is needed.",
 )
 _NVIDIA_TOOL = Rule(
-    "This runs one of NVIDIA's tools, which an Ascend host lacks.",
+    "This uses one of NVIDIA's tools or libraries, which an Ascend host lacks.",
     "Ask torch.cuda for devices and memory; Ascend's own tool is npu-smi.",
+)
+_UNMAPPED = Rule(
+    "This part of CUDA's interface has no counterpart on an NPU, and still needs a GPU.",
+    "Skip it where torch.npu.is_available(). torch.cuda's memory figures and c10d work there.",
 )
 
 _PORTABLE = "Import it only where there is a GPU, and use PyTorch's own ops otherwise."
+_ASK_TORCH = "Ask torch.cuda.mem_get_info() and torch.cuda.get_device_properties()."
 _GPU_PACKAGES = {
+    "GPUtil": _ASK_TORCH,
     "apex": "Use torch.amp, and torch.optim or torch_npu.optim.",
     "cuda": _PORTABLE,
     "cupy": _PORTABLE,
@@ -47,24 +54,33 @@ _GPU_PACKAGES = {
     "numba.cuda": _PORTABLE,
     "nvidia.dali": "Load the data with torch.utils.data.",
     "pycuda": _PORTABLE,
-    "pynvml": "Ask torch.cuda.mem_get_info() and torch.cuda.get_device_properties().",
+    "pynvml": _ASK_TORCH,
     "tensorrt": _PORTABLE,
     "transformer_engine": _PORTABLE,
     "xformers": "Use scaled_dot_product_attention.",
 }
-_ACTIVATORS = ("torch_npu_go", "torch_npu.contrib.transfer_to_npu")
-_MAPPED_MODULES = ("torch.cuda", "torch.profiler")
-_SUBMODULES = frozenset({"amp", "autocast_mode", "grad_scaler", "memory", "nvtx", "random"})
+_NO_COUNTERPART = re.compile(
+    r"torch\.(_C\._(cuda|nccl)_\w+|autograd\.profiler\.emit_nvtx|cuda\.(nccl\.\w+|gds\.\w+"
+    r"|temperature|power_draw|clock_rate|memory_usage|device_memory_used"
+    r"|(memory\.)?(list_gpu_processes|CUDAPluggableAllocator)))"
+)
+_BUILD_FACTS = (
+    "torch.version.cuda",
+    "torch.backends.cuda.is_built",
+    "torch.backends.cudnn.version",
+)
+_NVIDIA_FILE = re.compile(r"(\S*/)?(nvidia-smi|nvcc|lib(cuda|cudart|nccl|nvidia-ml)\.so\S*)(\s|$)")
 _KERNEL_BUILDERS = ("torch.utils.cpp_extension.CUDAExtension", "torch.cuda.jiterator")
 _EXTENSION_LOADERS = ("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")
-_RUNNERS = ("subprocess", "os.system", "os.popen")
+_PARSERS = frozenset({"float", "int", "parse", "Version", "LooseVersion"})
+_RUNNERS = ("subprocess", "os.system", "os.popen", "ctypes")
 
 
 def findings(tree: ast.Module) -> list[tuple[int, Rule]]:
     """Each line that breaks a rule, in order."""
     names = Names(tree)
     found = {(node.lineno, rule) for node, rule in _breaches(names)}
-    return sorted(found | {(line, _BOUND_EARLY) for line in _bound_early(names)})
+    return sorted(found | {(line, _BOUND_EARLY) for line in bindings.bound_early(names)})
 
 
 def _breaches(names: Names) -> Iterator[tuple[ast.expr | ast.stmt, Rule]]:
@@ -77,21 +93,21 @@ def _breaches(names: Names) -> Iterator[tuple[ast.expr | ast.stmt, Rule]]:
         if isinstance(node, ast.Call):
             if _builds_kernel(node, names):
                 yield node, _KERNEL
-            if _is_under(names.dotted(node.func), *_RUNNERS) and _names_nvidia_tool(node):
+            if is_under(names.dotted(node.func), *_RUNNERS) and _names_nvidia_tool(node, names):
                 yield node, _NVIDIA_TOOL
+            if _NO_COUNTERPART.fullmatch(names.dotted(node.func)) and not _is_tried(node, names):
+                yield node, _UNMAPPED
         elif isinstance(node, (ast.Attribute, ast.Name)):
             if names.dotted(node) == "triton.jit":
                 yield node, _KERNEL
-            elif names.dotted(node) == "torch.version.cuda" and _is_relied_on(node, names):
+            elif names.dotted(node) in _BUILD_FACTS and _is_relied_on(node, names):
                 yield node, _CUDA_VERSION
+            elif _is_raw_cuda(node, names):
+                yield node, _UNMAPPED
         elif isinstance(node, (ast.Import, ast.ImportFrom)) and not _is_optional(node, names):
             for package, remedy in _GPU_PACKAGES.items():
-                if any(_is_under(name, package) for name in imported(node)):
+                if any(is_under(name, package) for name in imported(node)):
                     yield node, Rule(f"{package} needs an NVIDIA GPU.", remedy)
-
-
-def _is_under(name: str, *prefixes: str) -> bool:
-    return any(name == prefix or name.startswith(prefix + ".") for prefix in prefixes)
 
 
 def _strings(node: ast.AST) -> Iterator[str]:
@@ -100,48 +116,55 @@ def _strings(node: ast.AST) -> Iterator[str]:
 
 
 def _is_optional(node: ast.AST, names: Names) -> bool:
-    return any(isinstance(outer, (ast.Try, ast.If)) for outer in names.ancestors(node))
+    """Under `try`, or under an `if` other than those that hold on an NPU too."""
+    branches = (outer for outer in names.ancestors(node) if isinstance(outer, ast.If))
+    return _is_tried(node, names) or not all(_always_holds(b.test, names) for b in branches)
+
+
+def _is_tried(node: ast.AST, names: Names) -> bool:
+    return any(isinstance(outer, ast.Try) and outer.handlers for outer in names.ancestors(node))
+
+
+def _always_holds(test: ast.expr, names: Names) -> bool:
+    match test:
+        case ast.Compare(left=ast.Name(id="__name__")):
+            return True
+        case ast.Call(func=called):
+            return names.dotted(called) == "torch.cuda.is_available"
+    return False
+
+
+def _is_raw_cuda(node: ast.expr, names: Names) -> bool:
+    match node:
+        case ast.Attribute(attr="__cuda_array_interface__", ctx=ast.Load()):
+            return True
+        case ast.Attribute(value=ast.Call(func=called), attr=name):
+            is_cudart = names.dotted(called) == "torch.cuda.cudart"
+            return is_cudart and not name.startswith("cudaProfiler")
+    return False
 
 
 def _builds_kernel(call: ast.Call, names: Names) -> bool:
     called = names.dotted(call.func)
     if called not in _EXTENSION_LOADERS:
-        return _is_under(called, *_KERNEL_BUILDERS)
+        return is_under(called, *_KERNEL_BUILDERS)
     arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
     return any(keyword.arg == "cuda_sources" for keyword in call.keywords) or any(
         text.endswith(".cu") for argument in arguments for text in _strings(names.value(argument))
     )
 
 
-def _names_nvidia_tool(call: ast.Call) -> bool:
-    return any(text.split()[:1] in (["nvidia-smi"], ["nvcc"]) for text in _strings(call))
+def _names_nvidia_tool(call: ast.Call, names: Names) -> bool:
+    parts = [call, *map(names.value, call.args[:1])]
+    return any(_NVIDIA_FILE.match(text.lstrip()) for part in parts for text in _strings(part))
 
 
 def _is_relied_on(node: ast.expr, names: Names) -> bool:
     """Printing the version is harmless. Testing it, or taking it apart, is not."""
     parent = next(names.ancestors(node))
+    if isinstance(parent, ast.Call):
+        if parent.func is node:
+            return _is_relied_on(parent, names)
+        return names.dotted(parent.func).rpartition(".")[2] in _PARSERS
     tests = (ast.Compare, ast.BoolOp, ast.UnaryOp, ast.Attribute, ast.Subscript)
     return isinstance(parent, tests) or getattr(parent, "test", None) is node
-
-
-def _bound_early(names: Names) -> Iterator[int]:
-    """The lines that take a name out of a mapped module before the mapping is turned on."""
-    statements = [node for node in names.nodes if isinstance(node, ast.stmt)]
-    activations = [
-        (node.lineno, node.col_offset)
-        for node in statements
-        if any(_is_under(name, *_ACTIVATORS) for name in imported(node))
-    ]
-    for node in statements if activations else ():
-        bound = imported(node) if isinstance(node, ast.ImportFrom) else []
-        if isinstance(node, (ast.Assign, ast.AnnAssign)) and isinstance(node.value, ast.Attribute):
-            bound = [names.dotted(node.value)]
-        is_early = (node.lineno, node.col_offset) < min(activations)
-        runs_later = any(isinstance(outer, ast.FunctionDef) for outer in names.ancestors(node))
-        if is_early and not runs_later and any(map(_is_mapped_member, bound)):
-            yield node.lineno
-
-
-def _is_mapped_member(name: str) -> bool:
-    module, _, member = name.rpartition(".")
-    return _is_under(module, *_MAPPED_MODULES) and member not in _SUBMODULES
