@@ -71,6 +71,32 @@ def test_too_many():
     pass
 
 @pytest.mark.npu(ranks=2)
+class TestStacked:
+    @pytest.mark.npu(timeout=100)
+    def test_own_group_and_own_numbers(self):
+        dist.destroy_process_group()
+        dist.init_process_group("hccl")
+        drawn = [None, None]
+        dist.all_gather_object(drawn, torch.rand(4).tolist())
+        assert drawn[0] != drawn[1]
+        warnings.warn("heard from a rank", pytest.PytestWarning)
+
+@pytest.mark.npu(ranks=2)
+def test_one_skips():
+    if dist.get_rank() == 1:
+        pytest.skip("not on this rank")
+    dist.barrier()
+
+def test_leaves_work_on_a_stream():
+    x, side = torch.ones(9999, device="npu"), torch.npu.Stream()
+    side.wait_stream(torch.npu.current_stream())
+    with torch.npu.stream(side):
+        x.add_(1)
+
+def test_reuses_its_memory():
+    assert not torch.zeros(9999, device="npu").any()
+
+@pytest.mark.npu(ranks=2)
 class TestCase(unittest.TestCase):
     def test_method(self):
         with self.subTest():
@@ -106,6 +132,10 @@ def test_a_suite_with_ranks(tmp_path):
         "test_unexpected": ["failure", "XPASS"],
         "test_filters": ["failure", "an error here"],
         "test_too_many": ["failure", "from 1 to 8"],
+        "test_own_group_and_own_numbers": ["passed"],
+        "test_one_skips": ["skipped", "not on this rank"],
+        "test_leaves_work_on_a_stream": ["passed"],
+        "test_reuses_its_memory": ["passed"],
         "test_method": ["failure", "2 != 3"],
     }
     assert results.keys() == expected.keys(), output
@@ -113,6 +143,7 @@ def test_a_suite_with_ranks(tmp_path):
         assert results[name][0] == verdict, (name, results[name])
         assert all(phrase in results[name][1] for phrase in phrases), (name, results[name])
     assert "strict mode on, CUDA mapping off" in output and "said by 1" in output
+    assert output.partition("warnings summary")[2].count("Warning: heard from a rank") == 1
     summary = output.partition("Ascend findings")[2]
     assert "test_suite.py:9: dtype" in summary and ": float64 (ranks 0, 1)" in summary
 

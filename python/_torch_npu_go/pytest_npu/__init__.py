@@ -41,7 +41,19 @@ def activate(config: pytest.Config) -> None:
             "Set TORCH_NPU_GO_RUNTIME=builtin."
         )
     config.pluginmanager.register(_Summary(records), _PLUGIN_NAME)
+    if rank.is_builtin():
+        config.pluginmanager.register(_Isolation())
     config.pluginmanager.register(rank.FreshRank(assignment) if assignment else RankedTests())
+
+
+class _Isolation:
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_teardown(self) -> None:
+        """Work that a test left on a stream would be reported against the next to reuse memory."""
+        npu = sys.modules["torch_npu"].npu
+        if npu.is_initialized() and not sys.modules["torch"].distributed.is_initialized():
+            for device in range(npu.device_count()):
+                npu.synchronize(device)
 
 
 class _Summary:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 import pytest
 
 from . import rank
+from .seeds import Reseed, Seeds
 
 
 class Process(NamedTuple):
@@ -25,7 +26,14 @@ class Process(NamedTuple):
 
 def _variables(assignment: rank.Assignment) -> dict[str, str]:
     own, ranks = str(assignment.rank), str(assignment.ranks)
-    return {"RANK": own, "LOCAL_RANK": own, "WORLD_SIZE": ranks, "LOCAL_WORLD_SIZE": ranks}
+    return {
+        "RANK": own,
+        "LOCAL_RANK": own,
+        "WORLD_SIZE": ranks,
+        "LOCAL_WORLD_SIZE": ranks,
+        "MASTER_ADDR": rank.MASTER_ADDRESS,
+        "MASTER_PORT": str(assignment.port),
+    }
 
 
 class FreshLauncher:
@@ -55,13 +63,13 @@ class FreshLauncher:
 class ForkLauncher:
     """Forks ranks from a copy of pytest that has collected the tests and not started the device."""
 
-    def __init__(self, session: pytest.Session) -> None:
+    def __init__(self, session: pytest.Session, seeds: Seeds) -> None:
         self._connection, theirs = Pipe()
         self._numbers = itertools.count()
         self._server = _fork()
         if self._server == 0:
             self._connection.close()
-            _serve(session, theirs)
+            _serve(session, theirs, seeds.unseeded())
         theirs.close()
 
     def start(self, assignment: rank.Assignment) -> Process:
@@ -96,7 +104,7 @@ def _fork() -> int:
     return pid
 
 
-def _serve(session: pytest.Session, connection: Connection) -> NoReturn:
+def _serve(session: pytest.Session, connection: Connection, reseeds: list[Reseed]) -> NoReturn:
     """Answer an assignment with a new rank's pid, and a pid with its exit code."""
     codes: dict[int, int | None] = {}
     try:
@@ -105,7 +113,7 @@ def _serve(session: pytest.Session, connection: Connection) -> NoReturn:
             if request is None:
                 break
             if isinstance(request, rank.Assignment):
-                answer: int | None = _fork_rank(session, connection, request, codes)
+                answer: int | None = _fork_rank(session, connection, request, codes, reseeds)
             else:
                 if codes[request] is None and (ended := os.waitpid(request, os.WNOHANG))[0]:
                     codes[request] = os.waitstatus_to_exitcode(ended[1])
@@ -122,6 +130,7 @@ def _fork_rank(
     connection: Connection,
     assignment: rank.Assignment,
     codes: dict[int, int | None],
+    reseeds: list[Reseed],
 ) -> int:
     pid = _fork()
     if pid != 0:
@@ -130,6 +139,8 @@ def _fork_rank(
     codes.clear()
     connection.close()
     os.environ.update(_variables(assignment))
+    for reseed in reseeds:
+        reseed()
     capture: Any = session.config.pluginmanager.get_plugin("capturemanager")
     if capture is not None:
         # The files that hold captured output are the parent's: set them aside, still open.

@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Generator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -20,6 +21,7 @@ from .. import core
 
 ASSIGNMENT_VARIABLE = "_TORCH_NPU_GO_TEST_RANK"
 DUMP_STACK = signal.SIGUSR1
+MASTER_ADDRESS = "127.0.0.1"
 
 
 @dataclass
@@ -27,6 +29,7 @@ class Outcome:
     status: str = "passed"  # or "failed", "skipped", "xfailed"
     text: str = ""
     sections: list[tuple[str, str]] = field(default_factory=list)  # captured output
+    warnings: list[tuple[str, str, str, int]] = field(default_factory=list)
     time: float = 0.0
 
 
@@ -37,6 +40,7 @@ class Assignment:
     rank: int
     ranks: int
     folder: str  # shared by the test's ranks
+    port: int  # free for a test that starts a group of its own
 
     def path(self, kind: str) -> Path:
         return Path(self.folder, f"{kind}{self.rank}")
@@ -119,6 +123,13 @@ def _share_temporary_folders(config: pytest.Config, assignment: Assignment) -> N
     factory.getbasetemp = lambda: mktemp("", numbered=False)
 
 
+def _portable(warning: warnings.WarningMessage) -> tuple[str, str, str, int]:
+    """Its text, nearest built-in category, file and line."""
+    category = next(base for base in warning.category.__mro__ if base.__module__ == "builtins")
+    prefix = "" if category is warning.category else f"{warning.category.__name__}: "
+    return f"{prefix}{warning.message}", category.__name__, warning.filename, warning.lineno
+
+
 class _Protocol:
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
@@ -135,7 +146,9 @@ class _Protocol:
         torch.npu.set_device(own.rank)  # type: ignore[attr-defined]
         store = dist.FileStore(os.path.join(own.folder, "store"), own.ranks)  # type: ignore[attr-defined]
         dist.init_process_group("hccl", store=store, rank=own.rank, world_size=own.ranks)
-        self._outcome.sections = runtestprotocol(item, log=False, nextitem=None)[-1].sections
+        with warnings.catch_warnings(record=True) as caught:
+            sections = runtestprotocol(item, log=False, nextitem=None)[-1].sections
+        self._outcome.sections, self._outcome.warnings = sections, list(map(_portable, caught))
         core.call("flush_record")
         own.leave(self._outcome)
         if self._outcome.status == "passed" and dist.is_initialized():

@@ -1,20 +1,26 @@
 """Runs each test marked `npu(ranks=N)` in N processes, and gives it their joint outcome."""
 
+import builtins
 import contextlib
 import functools
 import os
 import signal
+import socket
 import time
+import warnings
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import pytest
 
 from . import launchers, rank
+from .seeds import Seeds
 
 _POLL_SECONDS = 0.01
 # After one rank has failed, the others get this long to say what they saw.
 _GRACE_SECONDS = 3.0
 _STACK_DUMP_SECONDS = 2.0
+_LOST_PEER = "torch.distributed.DistBackendError"
 
 _Ranks = dict[rank.Assignment, launchers.Process]
 
@@ -27,13 +33,16 @@ class _Request(NamedTuple):
 class RankedTests:
     _launcher: launchers.ForkLauncher | launchers.FreshLauncher
 
+    def __init__(self) -> None:
+        self._seeds = Seeds()
+
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        items = [item for item in session.items if _marker(item)]
+        items = [item for item in session.items if _markers(item)]
         if not items or session.config.option.collectonly:
             return
         if _can_fork():
-            self._launcher = launchers.ForkLauncher(session)
+            self._launcher = launchers.ForkLauncher(session, self._seeds)
         else:
             self._launcher = launchers.FreshLauncher(session.config)
         session.config.add_cleanup(self._launcher.close)
@@ -47,9 +56,10 @@ class RankedTests:
         request = _request(item)
         folder = item.config._tmp_path_factory.mktemp("npu-ranks")  # type: ignore[attr-defined]
         ranks: _Ranks = {}
+        shared = request.ranks, str(folder), _free_port()
         try:
             for own in range(request.ranks):
-                task = rank.Assignment(item.nodeid, str(item.path), own, request.ranks, str(folder))
+                task = rank.Assignment(item.nodeid, str(item.path), own, *shared)
                 ranks[task] = self._launcher.start(task)
             is_in_time = _wait(ranks, request.timeout)
         except pytest.fail.Exception:  # pytest-timeout got there first
@@ -65,6 +75,7 @@ class RankedTests:
         for task, outcome in outcomes.items():
             for title, text in outcome.sections:
                 item.add_report_section("call", f"{title.split()[1]} of rank {task.rank}", text)
+        _repeat_warnings(outcomes.values())
         timeout = (
             f"Timeout: the ranks did not finish within {request.timeout:g} s. If the test is "
             "only slow, raise --npu-timeout, or the marker's timeout."
@@ -72,8 +83,9 @@ class RankedTests:
         _conclude(outcomes, stacks, None if is_in_time else timeout)
 
 
-def _marker(item: pytest.Item) -> pytest.Mark | None:
-    return next((m for m in item.iter_markers("npu") if m.args or m.kwargs), None)
+def _markers(item: pytest.Item) -> list[pytest.Mark]:
+    """Those that ask for something, the test's own first and its module's last."""
+    return [marker for marker in item.iter_markers("npu") if marker.args or marker.kwargs]
 
 
 def _can_fork() -> bool:
@@ -87,9 +99,11 @@ def _can_fork() -> bool:
 def _request(item: pytest.Item) -> _Request:
     import torch
 
-    marker: Any = _marker(item)
-    options = {"ranks": 1, "timeout": item.config.getoption("npu_timeout")} | marker.kwargs
-    if marker.args or options.keys() != set(_Request._fields):
+    markers = _markers(item)
+    options: dict[str, Any] = {"ranks": 1, "timeout": item.config.getoption("npu_timeout")}
+    for marker in reversed(markers):
+        options |= marker.kwargs
+    if any(marker.args for marker in markers) or options.keys() != set(_Request._fields):
         pytest.fail("The npu marker takes only the keywords ranks and timeout.", pytrace=False)
     request, devices = _Request(**options), torch.npu.device_count()  # type: ignore[attr-defined]
     if type(request.ranks) is not int or not 1 <= request.ranks <= devices:
@@ -101,6 +115,12 @@ def _request(item: pytest.Item) -> _Request:
     if not (isinstance(request.timeout, (int, float)) and request.timeout > 0):
         pytest.fail(f"timeout must be above 0 seconds, not {request.timeout!r}.", pytrace=False)
     return request
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((rank.MASTER_ADDRESS, 0))
+        return int(probe.getsockname()[1])
 
 
 def _running(ranks: _Ranks) -> _Ranks:
@@ -157,6 +177,13 @@ def _outcome(task: rank.Assignment, process: launchers.Process, is_running: bool
     return rank.Outcome("failed", text)
 
 
+def _repeat_warnings(outcomes: Iterable[rank.Outcome]) -> None:
+    """For pytest's summary. They have passed the test's filters in their ranks."""
+    issued = dict.fromkeys(tuple(warning) for outcome in outcomes for warning in outcome.warnings)
+    for text, category, file, line in issued:
+        warnings.showwarning(text, getattr(builtins, category), file, line)
+
+
 def _conclude(
     outcomes: dict[rank.Assignment, rank.Outcome], stacks: str, timeout: str | None
 ) -> None:
@@ -167,7 +194,10 @@ def _conclude(
     first = next((o for _, o in in_order if o.status not in ("passed", "running")), None)
     if first is not None and first.status == "xfailed":
         pytest.xfail(first.text)
+    only_miss_a_peer = all(
+        o.text.startswith(_LOST_PEER) for _, o in in_order if o.status == "failed"
+    )
+    if first is not None and first.status == "skipped" and only_miss_a_peer and not timeout:
+        pytest.skip(first.text)
     if failures or timeout:
         pytest.fail("\n\n".join(filter(None, [timeout, *failures, stacks])), pytrace=False)
-    if first is not None:
-        pytest.skip(first.text)
