@@ -131,6 +131,18 @@ func TestAnExtensionLastsUntilTheNextCallHasFinished(t *testing.T) {
 	allContain(t, j[:1].run(t, barrier), "timed out after 60ms")
 }
 
+func TestARankThatLeavesBeforeItsFirstCallIsNamed(t *testing.T) {
+	j := newCluster().start(t, 2)
+	ticket := post(t, j[0], barrier(0))
+	require.Eventually(t, func() bool {
+		j[0].mu.Lock()
+		defer j[0].mu.Unlock()
+		return j[0].peers != nil
+	}, time.Minute, time.Millisecond)
+	j[1].Close()
+	assert.ErrorContains(t, await(j[0], ticket), "rank 1 has destroyed the group or exited")
+}
+
 func TestARankThatLeavesIsNamedEvenIfAnotherIsLate(t *testing.T) {
 	everywhere(t, func(t *testing.T, placed func(*Config)) {
 		j := newCluster().start(t, 3, placed)

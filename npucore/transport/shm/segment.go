@@ -153,6 +153,9 @@ func (s *Segment) Withdraw() {
 // Close frees the segment, after its links have been closed and when nothing
 // uses its bell or staging.
 func (s *Segment) Close() {
+	if s.control != nil {
+		s.control.left.Store(1) // for peers that mapped it, though this rank linked to none
+	}
 	s.Withdraw()
 	s.unmap()
 }
