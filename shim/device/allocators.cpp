@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "common/collectives.h"
 #include "common/compat.h"
 #include "device/call_stacks.h"
 #include "device/observers.h"
@@ -195,7 +196,7 @@ void resize_storage(const c10::Storage& storage, size_t bytes) {
   if (const size_t kept = std::min(bytes, storage.nbytes()); kept != 0 && storage.data()) {
     std::memcpy(memory.get(), storage.data(), kept);
   }
-  storage.set_data_ptr_noswap(std::move(memory));
+  hccl::replace_memory(*storage.unsafeGetStorageImpl(), std::move(memory));
   storage.set_nbytes(bytes);
 }
 

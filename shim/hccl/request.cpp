@@ -113,7 +113,8 @@ void Request::add_buffer(const at::Tensor& tensor) {
                                  tensor.storage().nbytes(),
       "hccl was given a tensor whose storage has been freed or is too small for it");
   buffers_.push_back({tensor.data_ptr(), tensor.nbytes()});
-  task_.held.push_back(tensor);
+  task_.held.hold(tensor.storage());
+  last_rows_ = tensor.dim() > 0 ? tensor.size(0) : 1;
 }
 
 Request& Request::input(const at::Tensor& tensor, Layout layout) {
@@ -170,9 +171,8 @@ Request& Request::outputs(at::TensorList tensors) {
 }
 
 Request& Request::split(int64_t parts, at::IntArrayRef rows) {
-  const at::Tensor& tensor = task_.held.back();
   const npu_hccl_buffer whole = buffers_.pop_back_val();
-  const size_t row_bytes = rows.empty() || whole.bytes == 0 ? 0 : whole.bytes / tensor.size(0);
+  const size_t row_bytes = rows.empty() || whole.bytes == 0 ? 0 : whole.bytes / last_rows_;
   char* next = static_cast<char*>(whole.data);
   for (int64_t part = 0; part < parts; ++part) {
     buffers_.push_back({next, rows.empty() ? whole.bytes / parts : rows[part] * row_bytes});

@@ -46,6 +46,7 @@ class Request {
   Task& task_;
   npu_hccl_call call_;
   c10::SmallVector<npu_hccl_buffer, 16> buffers_;
+  int64_t last_rows_ = 0;  // of the last buffer's tensor
   std::optional<at::ScalarType> dtype_;
   const c10d::NCCLPreMulSumSupplement* factor_ = nullptr;
 };

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "device/collective_order.h"
+#include "hccl/held_memory.h"
 
 namespace npu::hccl {
 
@@ -29,7 +30,7 @@ struct Task {
 
   // Filled in at launch, and constant afterwards.
   c10::SmallVector<uint64_t, 1> tickets;  // several for a coalesced call
-  c10::SmallVector<at::Tensor, 2> held;   // all that Go reads or writes
+  HeldMemory held;                        // all that Go reads or writes
   std::vector<at::Tensor> results;
   // Outputs that are not contiguous, each with the stand-in that Go writes.
   std::vector<std::pair<at::Tensor, at::Tensor>> stand_ins;

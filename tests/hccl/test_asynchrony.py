@@ -45,6 +45,27 @@ def test_async_calls_return_before_the_peers_arrive(hosts, tmp_path):
     run_ranks(early_and_late, 2, hosts, tmp_path / "gate")
 
 
+def let_go_in_flight(rank, how, gate):
+    tensor = ones()
+    if rank == 1:
+        wait_until(gate.exists)
+    work = dist.all_reduce(tensor, async_op=True)
+    if rank == 0:
+        {
+            "as DeepSpeed does": lambda: setattr(tensor, "data", ones(0)),
+            "as FSDP does": lambda: tensor.untyped_storage().resize_(0),
+        }[how]()
+        tensor = torch.full((4,), 7.0, device="npu")  # would be given the same memory
+        gate.touch()
+    work.wait()
+    return tensor.tolist()
+
+
+@pytest.mark.parametrize("how", ["as DeepSpeed does", "as FSDP does"])
+def test_a_call_keeps_the_memory_that_its_tensor_lets_go(how, tmp_path):
+    assert run_ranks(let_go_in_flight, 2, how, tmp_path / "gate") == [[7] * 4, [2] * 4]
+
+
 def nobody_waits(rank, gate):
     dist.barrier()  # torch keeps the tensor of its latest barrier
     before = torch.npu.memory_allocated()
