@@ -1,8 +1,8 @@
 """The vendor's fused optimisers, with its signatures and refusals."""
 
-from ._base import NpuFusedOptimizerBase
 from ._from_torch import NpuFusedAdadelta, NpuFusedAdam, NpuFusedAdamW, NpuFusedRMSprop, NpuFusedSGD
 from ._variants import NpuFusedAdamP, NpuFusedBertAdam, NpuFusedLamb, NpuFusedRMSpropTF
+from .npu_fused_optim_base import NpuFusedOptimizerBase
 
 __all__ = [
     "NpuFusedAdadelta",

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from ._base import NpuFusedOptimizerBase, Parameters, required
+from .npu_fused_optim_base import NpuFusedOptimizerBase, Parameters, required
 
 
 class NpuFusedSGD(NpuFusedOptimizerBase, torch.optim.SGD):

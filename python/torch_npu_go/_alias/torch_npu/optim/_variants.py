@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._base import (
+from .npu_fused_optim_base import (
     FUSABLE_DTYPES,
     NpuFusedOptimizerBase,
     Parameters,

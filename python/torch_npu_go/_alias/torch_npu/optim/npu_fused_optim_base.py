@@ -9,6 +9,8 @@ from torch import Tensor
 
 from ..utils.combine_tensors import is_combined_tensor_valid, npu_combine_tensors
 
+__all__ = ["NpuFusedOptimizerBase"]
+
 Parameters = Iterable[Any]
 required: Any = importlib.import_module("torch.optim.optimizer").required  # torch.optim hides it
 
