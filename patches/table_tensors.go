@@ -11,7 +11,11 @@ func tensors() []Entry {
 		[]Entry{
 			{
 				Target: "torch:Tensor.cuda", Action: Wrap, Source: "._tensors:cuda",
-				Reason: "It moves to the NPU. Modules and packed sequences move through it.",
+				Reason: "It moves to the NPU. Modules move through it.",
+			},
+			{
+				Target: "torch.nn.utils.rnn:PackedSequence.cuda", Action: Wrap, Source: "._tensors:sequence_cuda",
+				Reason: "It would take an NPU for the host, and move to the current one whichever was named.",
 			},
 			{
 				Target: "torch.nn:Module.cuda", Action: Wrap, Source: "._tensors:module_cuda", Runtime: Vendor,

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import torch_npu_go
-from support.processes import run_fresh
+from support.processes import run_fresh, run_python
 from torch_npu_go.patches import _table
 
 import torch_npu  # isort: skip
@@ -36,6 +36,7 @@ def test_tensors_modules_and_storages_move(device, expected):
         torch.nn.LazyLinear(2).cuda(device).weight,
         torch.nn.Linear(2, 2, device="meta").to_empty(device=device).weight,
         torch.nn.utils.rnn.pack_sequence([x]).to(device).data,
+        torch.nn.utils.rnn.pack_sequence([x]).cuda(device=device).data,
         x.untyped_storage().to(device=torch.device(device)),
     ]
     assert [item.device for item in moved] == [expected] * len(moved)
@@ -238,6 +239,17 @@ def test_default_tensor_type():
         ("npu:0", torch.float32),
         ("cpu", torch.float32),
     ]
+
+
+def test_dynamo_loads_under_a_default_tensor_type():
+    run_python(
+        """
+        import torch, torch_npu_go
+        torch.set_default_tensor_type(torch.cuda.FloatTensor)
+        add = torch.compile(lambda x: x + torch.Tensor([2]), backend="eager")
+        assert add(torch.Tensor([1])).tolist() == [3]
+        """
+    )
 
 
 def parse(text):

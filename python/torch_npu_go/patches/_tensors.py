@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -43,6 +44,15 @@ def move_to_npu(
 
 def cuda(_: object) -> Callable[..., torch.Tensor]:
     return lambda self, *args, **kwargs: move_to_npu(self, *args, **kwargs)
+
+
+def sequence_cuda(original: Callable[..., Any]) -> Callable[..., Any]:
+    def move(self: torch.nn.utils.rnn.PackedSequence, *args: Any, **kwargs: Any) -> Any:
+        if is_cuda(self.data.new_empty(0).to(*args, **kwargs)):
+            return self.to(*args, **kwargs)
+        return original(self, *args, **kwargs)
+
+    return move
 
 
 def module_cuda(_: object) -> Callable[..., torch.nn.Module]:
@@ -90,6 +100,7 @@ def default_to_npu_types(setter: Slot) -> Iterator[None]:
         chose_npu = legacy is not None
         constructor.close()
         if chose_npu:
+            importlib.import_module("torch._dynamo")  # it fails to load over another `__new__`
             constructor.enter_context(Slot(torch.Tensor, "__new__").holding(_new_on_npu))
 
     with setter.holding(set_default_tensor_type), constructor:
