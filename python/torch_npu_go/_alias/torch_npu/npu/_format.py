@@ -100,7 +100,8 @@ def _empty(size: list[int], *, acl_format: int = Format.ND, **options: Any) -> t
 
 
 def keep_tags_in_deep_copies() -> None:
-    original = torch.UntypedStorage.__deepcopy__
+    storages: Any = torch.UntypedStorage
+    original = storages.__deepcopy__
 
     @functools.wraps(original)
     def deepcopy(self: torch.UntypedStorage, memo: dict[Any, Any]) -> Any:
@@ -109,7 +110,7 @@ def keep_tags_in_deep_copies() -> None:
             setattr(copied, _TAG, getattr(self, _TAG))
         return copied
 
-    torch.UntypedStorage.__deepcopy__ = deepcopy  # type: ignore[method-assign]
+    storages.__deepcopy__ = deepcopy
 
 
 def _storage_size(tensor: torch.Tensor) -> int:

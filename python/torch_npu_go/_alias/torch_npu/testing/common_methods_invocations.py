@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.testing._internal import common_methods_invocations as samples
+from torch.testing._internal import common_methods_invocations
+
+_samples: Any = common_methods_invocations
 
 
 def sample_inputs_normal_tensor_second(
@@ -14,7 +16,7 @@ def sample_inputs_normal_tensor_second(
     four_axes = [5, 6, 7, 8]
     pairs = ([3, 4], 0.3), ([3, 55], 0), (four_axes, four_axes)
     cases: list[Any] = [(mean, deviation, {}) for mean, deviation in pairs]
-    return samples.sample_inputs_normal_common(self, device, dtype, requires_grad, cases, **kwargs)
+    return _samples.sample_inputs_normal_common(self, device, dtype, requires_grad, cases, **kwargs)
 
 
 def sample_inputs_median_custom(
@@ -23,5 +25,5 @@ def sample_inputs_median_custom(
     """Two empty matrices, then the samples of any reduction."""
     for shape in (2, 0), (0, 2):
         empty = torch.empty(shape, device=device, dtype=dtype, requires_grad=requires_grad)
-        yield samples.SampleInput(empty)
-    yield from samples.sample_inputs_reduction(self, device, dtype, requires_grad, **kwargs)
+        yield _samples.SampleInput(empty)
+    yield from _samples.sample_inputs_reduction(self, device, dtype, requires_grad, **kwargs)
