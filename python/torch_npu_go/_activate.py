@@ -4,9 +4,10 @@ import functools
 import importlib
 import importlib.util
 import os
-import sys
 
 from _torch_npu_go import core
+
+from ._announce import announce
 
 
 @functools.cache  # reloading the package must not register the device again
@@ -20,9 +21,9 @@ def activate() -> None:
         from . import _builtin
 
         _builtin.install()
-        _announce("using the built-in NPU, which computes on the CPU")
+        announce("using the built-in NPU, which computes on the CPU")
     else:
-        _announce(
+        announce(
             "a CUDA GPU is usable, so the built-in NPU stays off; "
             "set TORCH_NPU_GO_RUNTIME=builtin to use it instead"
         )
@@ -72,11 +73,3 @@ def _has_usable_gpu() -> bool:
 
     # Counting goes through NVML, so it leaves CUDA usable in a forked child.
     return torch.backends.cuda.is_built() and torch.cuda.device_count() > 0
-
-
-def _announce(message: str) -> None:
-    """Say it once for a job: not on other ranks, nor in spawned workers."""
-    multiprocessing = sys.modules.get("multiprocessing")
-    is_worker = multiprocessing and multiprocessing.current_process().name != "MainProcess"
-    if os.environ.get("RANK", "0").strip() == "0" and not is_worker:
-        print(f"torch_npu_go: {message}", file=sys.stderr)

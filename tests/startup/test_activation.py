@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import torch_npu_go  # noqa: F401
-from support.processes import run_python
+from support.processes import run_python, torchrun
 
 
 @pytest.mark.founding
@@ -54,6 +54,11 @@ def test_the_variable_activates_it_and_other_ranks_stay_quiet(first):
         env={"TORCH_NPU_GO": "1", "RANK": "1"},
     )
     assert (result.stdout, result.stderr) == ("npu:2\n", "")
+
+
+def test_a_launcher_leaves_the_line_to_rank_0():
+    result = torchrun("--module", "torch.version", env={"TORCH_NPU_GO": "1"})
+    assert result.stderr.count("using the built-in NPU") == 1
 
 
 def test_torch_npu_has_a_real_spec():
