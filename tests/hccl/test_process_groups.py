@@ -126,7 +126,9 @@ def through_a_parallel_store():
     server = ParallelStore("127.0.0.1", 0, is_server=True)
     ParallelStore(port=server.port).set("key", "value")
     assert server.get("key") == b"value"
-    dist.init_process_group("hccl", "parallel://127.0.0.1:0", rank=0, world_size=1)
+    address = f"parallel://127.0.0.1:{server.port}"
+    del server
+    dist.init_process_group("hccl", address, rank=0, world_size=1)
     return summed(3)
 
 

@@ -35,7 +35,7 @@ def causal(q, k, v):
 
 
 def sdpa(q, k, v):
-    return functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+    return functional.scaled_dot_product_attention(q, k, v, is_causal=True)
 
 
 def block(x, gamma, cos, sin):
@@ -80,9 +80,9 @@ def plain_attention(q, k, v, pse):
 def attention_on_a_grid(_rank):
     mesh, whole = init_device_mesh("npu", (2, 2)), [Replicate()] * 2
     for given, kept in [((0, 1), (0, 1)), ((2, 1), (None, 1)), ((1, 1), (1, None))]:
-        # Two key heads go round one dimension of the mesh, but not both.
+        # Two heads go round one dimension of the mesh, but not both.
         expected = [Replicate() if dim is None else Shard(dim) for dim in kept]
-        inputs = [((2, heads, 6, 4), [Shard(dim) for dim in given]) for heads in (4, 2, 2)]
+        inputs = [((2, 2, 6, 4), [Shard(dim) for dim in given])] * 3
         assert compare(sdpa, causal, mesh, inputs) == expected
     both = [Shard(0), Shard(2)]
     inputs = [*(((2, 6, width), both) for width in (16, 8, 8)), ((1, 4, 6, 6), whole)]

@@ -73,7 +73,7 @@ def _shards(op: Any, name: str, value: Any, chosen: list[Split | None], mesh: De
             if not any(placement.is_shard() for placement in wanted):
                 return tensor
             tensor = DTensor.from_local(tensor, mesh, run_check=False)
-        return tensor.redistribute(mesh, wanted)._local_tensor
+        return tensor.detach().redistribute(mesh, wanted)._local_tensor
 
     return tree_map_only(Tensor, shard, value)
 
