@@ -113,10 +113,13 @@ func cudaNamespace() []Entry {
 			memory_reserved max_memory_reserved memory_cached max_memory_cached reset_peak_memory_stats
 			reset_accumulated_memory_stats reset_max_memory_allocated reset_max_memory_cached
 			get_per_process_memory_fraction set_per_process_memory_fraction caching_allocator_alloc
-			caching_allocator_delete get_allocator_backend change_current_allocator MemPool use_mem_pool
+			caching_allocator_delete get_allocator_backend change_current_allocator MemPool
 			host_memory_stats host_memory_stats_as_nested_dict reset_accumulated_host_memory_stats
 			reset_peak_host_memory_stats`)),
 		alsoIn("torch.cuda.memory", adapt("memory_snapshot")),
+		alsoIn("torch.cuda.memory", []Entry{{
+			Target: "torch.cuda:use_mem_pool", Action: Wrap, Source: "._namespace:use_mem_pool", Presence: Optional, Reason: memory,
+		}}),
 		each("_record_memory_history _snapshot _dump_snapshot _set_allocator_settings", Entry{
 			Target: "torch.cuda.memory:*", Action: Alias, Source: "torch_npu.npu:memory.*", Presence: Optional, Reason: memory,
 		}),

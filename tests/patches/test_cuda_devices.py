@@ -209,6 +209,13 @@ def test_handles_indices_and_the_names_that_only_the_npu_has():
     assert not hasattr(torch.cuda, "no_such_name")
 
 
+def test_a_memory_pool_takes_the_allocations():
+    pool = torch.cuda.MemPool()
+    with torch.cuda.use_mem_pool(pool):
+        kept = torch.empty(1 << 16, device="cuda")
+    assert [segment["requested_size"] for segment in pool.snapshot()] == [kept.nbytes]
+
+
 def test_legacy_tensor_types():
     x = torch.cuda.FloatTensor([1, 2])
     assert x.device == NPU0 and isinstance(x, torch.cuda.FloatTensor)

@@ -59,6 +59,12 @@ def memory_snapshot(_: object) -> Callable[..., Any]:
     return snapshot
 
 
+def use_mem_pool(original: object) -> Any:
+    ours = _npu("use_mem_pool")
+    # Dynamo looks inside it: for a method where CUDA's is a class, and else for `__wrapped__`.
+    return ours if isinstance(original, type) else lambda pool, device=None: ours(pool, device)
+
+
 def exchange_device(_: object) -> Callable[[int], int]:
     def exchange(device: int) -> int:
         if device < 0:
