@@ -37,7 +37,7 @@ def register() -> None:
     _distributed_c10d._lend_methods()
     for name in distributed_c10d.__all__:
         setattr(dist, name, getattr(distributed_c10d, name))
-    dist.register_rendezvous_handler("parallel", _parallel_rendezvous)
+    vars(dist)["register_rendezvous_handler"]("parallel", _parallel_rendezvous)
     when_imported("torch.distributed.nn.functional", _differentiate_all_gather_base)
     when_imported("torch.distributed.tensor", _register_with_dtensor)
     # While the interpreter is whole: our threads may need it, and peers should hear of the end.
@@ -59,7 +59,7 @@ def _create(group: Any, options: object) -> Any:
 
 def _parallel_rendezvous(url: str, **options: Any) -> Any:
     """The vendor's scheme for `ParallelStore`, which is a `TCPStore` here."""
-    return dist.rendezvous(url.replace("parallel", "tcp", 1), **options)
+    return vars(dist)["rendezvous"](url.replace("parallel", "tcp", 1), **options)
 
 
 def _differentiate_all_gather_base(functional: ModuleType) -> None:

@@ -30,8 +30,8 @@ def _run_on_shards(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
     chosen = _choose(splits_of(op, SimpleNamespace(**defaults | given)), given, mesh)
     local = {name: _shards(op, name, value, chosen, mesh) for name, value in given.items()}
     for split, ranks in zip(chosen, mesh.shape, strict=True):
-        if split and split.count:
-            local[split.count] //= ranks
+        if split and split.counter:
+            local[split.counter] //= ranks
     return _wrapped(op(**local), mesh, lambda index: [_placed(split, index) for split in chosen])
 
 
@@ -63,7 +63,7 @@ def _shards(op: Any, name: str, value: Any, chosen: list[Split | None], mesh: De
         for split in chosen
     ]
 
-    def shard(tensor: Tensor) -> Tensor:
+    def shard(tensor: Any) -> Any:
         if not isinstance(tensor, DTensor):
             if tensor.requires_grad:
                 raise RuntimeError(
@@ -98,5 +98,6 @@ def _wrapped(result: Any, mesh: DeviceMesh, placements_of: Any) -> Any:
     return type(result)(wrap(index, value) for index, value in enumerate(result))
 
 
+_handlers: Any = DTensor._op_dispatcher._custom_op_handlers
 for _op in (*registry.opaque_overloads(), *_ring.OPS):
-    DTensor._op_dispatcher._custom_op_handlers.setdefault(_op, _run_on_shards)
+    _handlers.setdefault(_op, _run_on_shards)

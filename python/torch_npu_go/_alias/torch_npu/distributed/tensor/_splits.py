@@ -18,7 +18,7 @@ class Split(NamedTuple):
 
     inputs: dict[str, int]
     outputs: _Places
-    count: str | None = None  # an argument that counts along this dimension
+    counter: str | None = None  # an argument that counts along this dimension
     units: int = 0  # how many indivisible pieces the dimension has, if fewer than its size
 
 
@@ -65,7 +65,7 @@ def _fusion_attention(a: Arguments) -> list[Split]:
         outputs = (dim, dim, dim, *gradients) if is_backward else (dim, of_scores, of_scores)
         return Split(inputs, outputs, **more)
 
-    by_head = split(head_dim, 1, count="head_num", units=key_heads)
+    by_head = split(head_dim, 1, counter="head_num", units=key_heads)
     if is_packed(layout):  # whose statistics are otherwise not laid out as their shape says
         return [by_head] if a.softmax_layout == "TND" else []
     return [by_head] if a.prefix else [by_head, split(layout.index("B"), 0)]
