@@ -179,8 +179,8 @@ def _outcome(task: rank.Assignment, process: launchers.Process, is_running: bool
 
 def _repeat_warnings(outcomes: Iterable[rank.Outcome]) -> None:
     """For pytest's summary. They have passed the test's filters in their ranks."""
-    issued = dict.fromkeys(tuple(warning) for outcome in outcomes for warning in outcome.warnings)
-    for text, category, file, line in issued:
+    issued = {repr(warning): warning for outcome in outcomes for warning in outcome.warnings}
+    for text, category, file, line in issued.values():
         warnings.showwarning(text, getattr(builtins, category), file, line)
 
 

@@ -20,7 +20,7 @@ def gloo_serves_the_npu(original: Callable[..., None]) -> Callable[..., None]:
     def configure(self: Any, backend: Any) -> None:
         original(self, backend)
         served = self.device_backend_map
-        wants_gloo = "gloo" in (served.get("cuda"), served.get("npu"))
+        wants_gloo = "gloo" in (served.get("cuda"), served.get("npu")) and _npu_says("is_available")
         if wants_gloo and users[_callers.module_behind("torch.distributed", "torch_npu")]:
             served.pop("cuda", None)
             served["npu"] = "hccl"
@@ -31,7 +31,9 @@ def gloo_serves_the_npu(original: Callable[..., None]) -> Callable[..., None]:
 def allow_bf16_hooks(original: Callable[..., None]) -> Callable[..., None]:
     def check(self: object, hook: Any) -> None:
         # DDP knows these hooks by name. Under another, it still checks their signature.
-        if getattr(hook, "__name__", "").startswith("bf16_compress_") and _has_bfloat16():
+        if getattr(hook, "__name__", "").startswith("bf16_compress_") and _npu_says(
+            "is_bf16_supported"
+        ):
             hook = functools.update_wrapper(functools.partial(hook), hook)
             hook.__name__ = "hook"
         original(self, hook)
@@ -39,5 +41,5 @@ def allow_bf16_hooks(original: Callable[..., None]) -> Callable[..., None]:
     return check
 
 
-def _has_bfloat16() -> bool:
-    return bool(load("torch.npu:is_bf16_supported")())
+def _npu_says(query: str) -> bool:
+    return bool(load(f"torch.npu:{query}")())

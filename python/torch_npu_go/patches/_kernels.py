@@ -23,7 +23,7 @@ class _Loan:
     """A CUDA kernel in the NPU's place. The library that registered it holds this, and ends it."""
 
     def __init__(self, namespace: str) -> None:
-        self.library: Any = Library(namespace, "IMPL")  # type: ignore[no-untyped-call]
+        self.library: Any = Library(namespace, "IMPL")
 
     def destroy(self) -> None:
         if self.library is not None:
@@ -44,13 +44,13 @@ def impl(original: Callable[..., None]) -> Callable[..., None]:
 
     def register(self: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> None:
         key = dispatch_key or self.dispatch_key
-        npu_key = _NPU_KEYS.get(key)
+        npu_key = _NPU_KEYS.get(key, "")
         lends = npu_key and users[_callers.module_behind("torch.library", "torch._library")]
         op = _qualified(self.ns, op_name)
         if earlier := _loans.pop((op, npu_key if lends else key), None):
             earlier.destroy()
         original(self, op_name, fn, dispatch_key, **options)
-        if npu_key and lends and not _has_kernel(op, npu_key):
+        if lends and not _has_kernel(op, npu_key):
             loan = _loans[op, npu_key] = _Loan(self.ns)
             self._registration_handles.append(loan)
             kernel = _without_autocast(fn) if key == "AutocastCUDA" else fn
@@ -66,7 +66,7 @@ def _qualified(namespace: str, op: Any) -> str:
 
 def _has_kernel(op: str, key: str) -> bool:
     try:
-        return torch._C._dispatch_has_kernel_for_dispatch_key(op, key)  # type: ignore[arg-type]
+        return torch._C._dispatch_has_kernel_for_dispatch_key(op, key)
     except RuntimeError:  # a kernel may come before its op's definition
         return False
 
