@@ -6,9 +6,9 @@ them alike. Each ratio is the median over the turns, with the quartiles in brack
 
 import argparse
 import ctypes
+import importlib.util
 import math
 import statistics
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -18,7 +18,7 @@ from typing import NamedTuple
 import torch
 import torch.distributed as dist
 
-from . import plot, ranks
+from . import plot, ranks, ratios
 
 KIB, MIB = 1 << 10, 1 << 20
 TURN_SECONDS = 0.02
@@ -80,10 +80,7 @@ def seconds_per_call(function: Callable[[], object], calls: int) -> float:
     """The slowest rank's time, which every rank returns."""
     function()  # refills the caches after the previous contestant
     dist.barrier()
-    start = time.perf_counter()
-    for _ in range(calls):
-        function()
-    seconds = torch.tensor([(time.perf_counter() - start) / calls], device="npu")
+    seconds = torch.tensor([ratios.seconds_each(function, calls)], device="npu")
     dist.all_reduce(seconds, dist.ReduceOp.MAX)
     return seconds.item()
 
@@ -116,8 +113,7 @@ def measure(job: Job, turns: int) -> Iterator[tuple[Case, list[dict[str, float]]
 
 
 def ratio(turns: list[dict[str, float]], above: str, below: str) -> str:
-    low, middle, high = statistics.quantiles(turn[above] / turn[below] for turn in turns)
-    return f"{middle:.2f} ({low:.2f} to {high:.2f})"
+    return ratios.spread(*([turn[name] for turn in turns] for name in (above, below)))
 
 
 def size_text(size: int) -> str:
@@ -137,19 +133,21 @@ def report(job: Job, turns: int) -> dict[str, list[float]]:
             medians[name].append(statistics.median(turn[name] for turn in times))
         subject = f"{case.op}, {case.dtype}, {size_text(case.size)}"
         micros = (f"{medians[name][-1] * 1e6:,.0f}" for name in ("hccl", "Gloo"))
-        ratios = ratio(times, "Gloo", "hccl"), ratio(times, "hccl", "one copy")
-        print("|", " | ".join((subject, *micros, *ratios)), "|", flush=True)
+        spreads = ratio(times, "Gloo", "hccl"), ratio(times, "hccl", "one copy")
+        print("|", " | ".join((subject, *micros, *spreads)), "|", flush=True)
     return medians
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(jobs()), action="append", help="a part to run")
     parser.add_argument("--turns", type=int, default=15, help="turns for each contestant")
     parser.add_argument("--plot", type=Path, help="draw allreduce here; needs matplotlib")
-    options = parser.parse_args(arguments)
+    options = parser.parse_args()
     if options.turns < 3:
         parser.error("--turns must be at least 3, to show a spread")
+    if options.plot and importlib.util.find_spec("matplotlib") is None:
+        parser.error("--plot needs matplotlib: pip install matplotlib")
     for part in options.only or jobs():
         for job in jobs()[part]:
             medians = report(job, options.turns)

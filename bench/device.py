@@ -24,9 +24,12 @@ def _timed(
 
 
 def _step(
-    shape: workload.Shape, device: str, autocast: torch.dtype | None = None
+    shape: workload.Shape,
+    device: str,
+    autocast: torch.dtype | None = None,
+    foreach: bool | None = None,
 ) -> Callable[[], None]:
-    return workload.training_step(workload.build(shape, device), shape, device, autocast)
+    return workload.training_step(workload.build(shape, device), shape, device, autocast, foreach)
 
 
 def measure() -> Iterator[Ratio]:
@@ -35,6 +38,9 @@ def measure() -> Iterator[Ratio]:
     for name, shape, repeats in (("tiny", workload.TINY, 10), ("mid-sized", workload.MID, 1)):
         steps = _step(shape, "npu"), _step(shape, "cpu")
         yield _timed(f"training step, {name}", "CPU", *steps, repeats, rounds=30)
+    # Left to itself, AdamW takes its foreach path on an npu and a slower Python loop on the CPU.
+    steps = _step(workload.TINY, "npu", foreach=True), _step(workload.TINY, "cpu", foreach=True)
+    yield _timed("training step, tiny, `foreach=True` on both", "CPU", *steps, 10, rounds=30)
     for dtype in (torch.float16, torch.bfloat16):
         steps = _step(workload.MID, "npu", dtype), _step(workload.MID, "npu")
         yield _timed(f"mid-sized step, autocast to {dtype}", "npu, float32", *steps, 1, rounds=7)

@@ -20,13 +20,16 @@ seconds = min(ratios.seconds_each(step, 1) for _ in range(6))
 def _run(program: str, **environment: str) -> tuple[float, float]:
     """Return the `seconds` that a program sets, and its peak resident memory in MiB."""
     source = f"import resource, time\n{program}\nprint(seconds, {_PEAK_MIB})"
-    output = subprocess.check_output(
+    result = subprocess.run(
         [sys.executable, "-c", source],
         env={**os.environ, **environment},
-        stderr=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
         timeout=600,
     )
-    seconds, mebibytes = map(float, output.split())
+    if result.returncode != 0:
+        raise SystemExit(f"A measurement failed:\n{result.stderr}")
+    seconds, mebibytes = map(float, result.stdout.split())
     return seconds, mebibytes
 
 

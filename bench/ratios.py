@@ -15,9 +15,12 @@ class Ratio(NamedTuple):
     ours: Sequence[float]
     theirs: Sequence[float]
 
-    def quartiles(self) -> list[float]:
-        ratios = [a / b for a, b in zip(self.ours, self.theirs, strict=True)]
-        return statistics.quantiles(ratios, n=4, method="inclusive")
+
+def spread(above: Sequence[float], below: Sequence[float]) -> str:
+    """The median of the rounds' ratios, and their quartiles."""
+    each = [a / b for a, b in zip(above, below, strict=True)]
+    low, middle, high = statistics.quantiles(each, n=4, method="inclusive")
+    return f"{middle:.2f} ({low:.2f} to {high:.2f})"
 
 
 def seconds_each(action: Callable[[], object], repeats: int) -> float:
@@ -42,10 +45,9 @@ def print_table(title: str, rows: Iterable[Ratio]) -> None:
 
 
 def _print_row(ratio: Ratio) -> None:
-    low, middle, high = ratio.quartiles()
     ours, theirs = (_amount(side, ratio.unit) for side in (ratio.ours, ratio.theirs))
-    spread = f"{middle:.2f} ({low:.2f} to {high:.2f})"
-    print(f"| {ratio.subject} | {ratio.peer} | {ours} | {theirs} | {spread} |", flush=True)
+    cells = ratio.subject, ratio.peer, ours, theirs, spread(ratio.ours, ratio.theirs)
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def _amount(values: Sequence[float], unit: str) -> str:

@@ -42,9 +42,13 @@ def build(shape: Shape, device: str) -> nn.Sequential:
 
 
 def training_step(
-    model: nn.Module, shape: Shape, device: str, autocast: torch.dtype | None = None
+    model: nn.Module,
+    shape: Shape,
+    device: str,
+    autocast: torch.dtype | None = None,
+    foreach: bool | None = None,
 ) -> Callable[[], None]:
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, foreach=foreach)
     tokens = torch.randint(_VOCABULARY, (shape.rows, shape.length), device=device)
 
     def step() -> None:
