@@ -1,6 +1,9 @@
 package main
 
-import "torchnpugo/npucore/options"
+import (
+	"torchnpugo/npucore/device"
+	"torchnpugo/npucore/options"
+)
 
 var (
 	optionStore options.Store
@@ -9,8 +12,11 @@ var (
 
 type quotaArguments struct {
 	options.Scope
-	Chip    options.Cores `json:"chip"`
 	Request options.Cores `json:"request"`
+}
+
+func coresOf(npus *device.Runtime) options.Cores {
+	return options.Cores{Cube: npus.Chip().CubeCores, Vector: npus.Chip().VectorCores}
 }
 
 func init() {
@@ -24,11 +30,11 @@ func init() {
 		}
 		return answer, nil
 	})
-	expose("limit_cores", func(a quotaArguments) (struct{}, error) {
-		return struct{}{}, coreQuotas.Limit(a.Scope, a.Request, a.Chip)
+	exposeOnDevices("limit_cores", func(npus *device.Runtime, a quotaArguments) (struct{}, error) {
+		return struct{}{}, coreQuotas.Limit(a.Scope, a.Request, coresOf(npus))
 	})
-	expose("core_limit", func(a quotaArguments) (options.Cores, error) {
-		return coreQuotas.Get(a.Scope, a.Chip), nil
+	exposeOnDevices("core_limit", func(npus *device.Runtime, scope options.Scope) (options.Cores, error) {
+		return coreQuotas.Get(scope, coresOf(npus)), nil
 	})
 	expose("reset_core_limit", func(scope options.Scope) (struct{}, error) {
 		coreQuotas.Reset(scope)

@@ -23,6 +23,7 @@ const (
 // Chip is one model of processor.
 type Chip struct {
 	Name        string // the SoC string, as get_device_name gives it
+	SocVersion  int    // the vendor's number, which libraries compare against ranges
 	Family      Family
 	Memory      int64 // bytes that PyTorch can use, which is less than is fitted
 	CubeCores   int
@@ -55,35 +56,35 @@ const (
 
 // docs/settings.md says which of these figures are estimates.
 var table = []Chip{
-	{"Ascend910A", Ascend910, 32768 * mib, 32, 32, 32 * mib},
-	{"Ascend910ProA", Ascend910, 32768 * mib, 32, 32, 32 * mib},
-	{"Ascend910PremiumA", Ascend910, 32768 * mib, 32, 32, 32 * mib},
-	{"Ascend910B", Ascend910, 32768 * mib, 30, 30, 32 * mib},
-	{"Ascend910ProB", Ascend910, 32768 * mib, 30, 30, 32 * mib},
-	{"Ascend310P1", Ascend310P, 44280 * mib, 8, 7, 16 * mib},
-	{"Ascend310P2", Ascend310P, 44280 * mib, 8, 7, 16 * mib},
-	{"Ascend310P3", Ascend310P, 44280 * mib, 8, 7, 16 * mib},
-	{"Ascend310P4", Ascend310P, 44280 * mib, 8, 7, 16 * mib},
-	{"Ascend310P5", Ascend310P, 44280 * mib, 8, 7, 16 * mib},
-	{"Ascend310P7", Ascend310P, 44280 * mib, 8, 7, 16 * mib},
-	{"Ascend310B1", Ascend310B, 12288 * mib, 1, 1, 4 * mib},
-	{"Ascend310B2", Ascend310B, 12288 * mib, 1, 1, 4 * mib},
-	{"Ascend310B3", Ascend310B, 12288 * mib, 1, 1, 4 * mib},
-	{"Ascend310B4", Ascend310B, 12288 * mib, 1, 1, 4 * mib},
-	{"Ascend910B1", A2, 62432 * mib, 24, 48, 192 * mib},
-	{"Ascend910B2", A2, 62432 * mib, 24, 48, 192 * mib},
-	{"Ascend910B2C", A2, 62432 * mib, 24, 48, 192 * mib},
-	{"Ascend910B3", A2, 62432 * mib, 20, 40, 192 * mib},
-	{"Ascend910B4", A2, 30208 * mib, 20, 40, 96 * mib},
-	{"Ascend910B4-1", A2, 62432 * mib, 20, 40, 96 * mib},
-	{"Ascend910_9391", A3, 62740 * mib, 24, 48, 192 * mib},
-	{"Ascend910_9392", A3, 62740 * mib, 24, 48, 192 * mib},
-	{"Ascend910_9381", A3, 62740 * mib, 24, 48, 192 * mib},
-	{"Ascend910_9382", A3, 62740 * mib, 24, 48, 192 * mib},
-	{"Ascend910_9372", A3, 62740 * mib, 20, 40, 192 * mib},
-	{"Ascend910_9362", A3, 62740 * mib, 20, 40, 192 * mib},
-	{"Ascend910_9363", A3, 62740 * mib, 20, 40, 192 * mib},
-	{a5Prefix, A5, 98304 * mib, 32, 64, 128 * mib},
+	{"Ascend910A", 102, Ascend910, 32768 * mib, 32, 32, 32 * mib},
+	{"Ascend910ProA", 101, Ascend910, 32768 * mib, 32, 32, 32 * mib},
+	{"Ascend910PremiumA", 100, Ascend910, 32768 * mib, 32, 32, 32 * mib},
+	{"Ascend910B", 104, Ascend910, 32768 * mib, 30, 30, 32 * mib},
+	{"Ascend910ProB", 103, Ascend910, 32768 * mib, 30, 30, 32 * mib},
+	{"Ascend310P1", 200, Ascend310P, 44280 * mib, 8, 7, 16 * mib},
+	{"Ascend310P2", 201, Ascend310P, 44280 * mib, 8, 7, 16 * mib},
+	{"Ascend310P3", 202, Ascend310P, 44280 * mib, 8, 7, 16 * mib},
+	{"Ascend310P4", 203, Ascend310P, 44280 * mib, 8, 7, 16 * mib},
+	{"Ascend310P5", 204, Ascend310P, 44280 * mib, 8, 7, 16 * mib},
+	{"Ascend310P7", 205, Ascend310P, 44280 * mib, 8, 7, 16 * mib},
+	{"Ascend310B1", 240, Ascend310B, 12288 * mib, 1, 1, 4 * mib},
+	{"Ascend310B2", 241, Ascend310B, 12288 * mib, 1, 1, 4 * mib},
+	{"Ascend310B3", 242, Ascend310B, 12288 * mib, 1, 1, 4 * mib},
+	{"Ascend310B4", 243, Ascend310B, 12288 * mib, 1, 1, 4 * mib},
+	{"Ascend910B1", 220, A2, 62432 * mib, 24, 48, 192 * mib},
+	{"Ascend910B2", 221, A2, 62432 * mib, 24, 48, 192 * mib},
+	{"Ascend910B2C", 222, A2, 62432 * mib, 24, 48, 192 * mib},
+	{"Ascend910B3", 223, A2, 62432 * mib, 20, 40, 192 * mib},
+	{"Ascend910B4", 224, A2, 30208 * mib, 20, 40, 96 * mib},
+	{"Ascend910B4-1", 225, A2, 62432 * mib, 20, 40, 96 * mib},
+	{"Ascend910_9391", 250, A3, 62740 * mib, 24, 48, 192 * mib},
+	{"Ascend910_9392", 251, A3, 62740 * mib, 24, 48, 192 * mib},
+	{"Ascend910_9381", 252, A3, 62740 * mib, 24, 48, 192 * mib},
+	{"Ascend910_9382", 253, A3, 62740 * mib, 24, 48, 192 * mib},
+	{"Ascend910_9372", 254, A3, 62740 * mib, 20, 40, 192 * mib},
+	{"Ascend910_9362", 255, A3, 62740 * mib, 20, 40, 192 * mib},
+	{"Ascend910_9363", 256, A3, 62740 * mib, 20, 40, 192 * mib},
+	{a5Prefix, 260, A5, 98304 * mib, 32, 64, 128 * mib},
 }
 
 // All lists the known chips.

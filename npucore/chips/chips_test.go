@@ -23,14 +23,14 @@ func TestEveryChipIsFoundHoweverItIsWritten(t *testing.T) {
 
 func TestAbilitiesFollowTheFamily(t *testing.T) {
 	for name, want := range map[string][]any{
-		"Ascend910B":       {false, true, int64(32)},
-		"Ascend310P3":      {false, true, int64(32)},
-		"Ascend310B1":      {true, true, int64(32)},
-		"Ascend910B1":      {true, false, int64(32)},
-		"Ascend950DT_9582": {true, false, int64(0)},
+		"Ascend910B":       {false, true, int64(32), 104},
+		"Ascend310P3":      {false, true, int64(32), 202},
+		"Ascend310B1":      {true, true, int64(32), 240},
+		"Ascend910B1":      {true, false, int64(32), 220},
+		"Ascend950DT_9582": {true, false, int64(0), 260},
 	} {
 		chip, _ := Find(name)
 		assert.Equal(t, name, chip.Name)
-		assert.Equal(t, want, []any{chip.BF16(), chip.Saturates(), chip.Padding()}, name)
+		assert.Equal(t, want, []any{chip.BF16(), chip.Saturates(), chip.Padding(), chip.SocVersion}, name)
 	}
 }

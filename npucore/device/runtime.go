@@ -92,6 +92,7 @@ func (r *Runtime) check(device int) error {
 // Properties describes one device.
 type Properties struct {
 	Name        string `json:"name"`
+	SocVersion  int    `json:"soc_version"`
 	Memory      int64  `json:"total_memory"`
 	CubeCores   int    `json:"cube_core_num"`
 	VectorCores int    `json:"vector_core_num"`
@@ -111,8 +112,9 @@ func (r *Runtime) Properties(device int) (Properties, error) {
 	id := sha256.Sum256(fmt.Appendf(nil, "%s/%d", host, card))
 	chip := r.Chip()
 	return Properties{
-		Name: chip.Name, Memory: chip.Memory, CubeCores: chip.CubeCores, VectorCores: chip.VectorCores,
-		L2Cache: chip.L2Cache, BF16: chip.BF16(), Saturates: chip.Saturates(),
+		Name: chip.Name, SocVersion: chip.SocVersion, Memory: chip.Memory,
+		CubeCores: chip.CubeCores, VectorCores: chip.VectorCores, L2Cache: chip.L2Cache,
+		BF16: chip.BF16(), Saturates: chip.Saturates(),
 		UUID: fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:16]),
 	}, nil
 }

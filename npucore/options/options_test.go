@@ -66,6 +66,8 @@ func TestQuotasFallBackFromStreamToDeviceToChip(t *testing.T) {
 	require.ErrorContains(t, quotas.Limit(stream, Cores{0, 1}, chip), "cube_num is 0")
 	assert.Equal(t, Cores{4, 8}, quotas.Get(stream, chip))
 
+	require.ErrorContains(t, quotas.Limit(Scope{0, WholeDevice}, Cores{1, 1}, chip), "already been called")
+
 	quotas.Reset(stream)
 	assert.Equal(t, Cores{12, 40}, quotas.Get(stream, chip))
 }

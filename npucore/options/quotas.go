@@ -35,16 +35,22 @@ type Quotas struct {
 	limits map[Scope]Cores
 }
 
-// Limit sets a quota, on a chip with the given cores.
+// Limit sets a quota, on a chip with the given cores. As on a card, a process
+// may limit a whole device only once.
 func (q *Quotas) Limit(scope Scope, request, chip Cores) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for limited := range q.limits {
+		if limited.Stream == WholeDevice && scope.Stream == WholeDevice {
+			return fault.Runtime.Errorf("Function 'set_device_limit' has already been called, You can only set this interface once.")
+		}
+	}
 	if err := multierr.Combine(
 		checkCount("cube_num", request.Cube, chip.Cube),
 		checkCount("vector_num", request.Vector, chip.Vector),
 	); err != nil {
 		return err
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
 	if q.limits == nil {
 		q.limits = map[Scope]Cores{}
 	}

@@ -39,6 +39,14 @@ def test_options_are_remembered():
     assert after == [False, False, True, True, False, True, 2, 2]
 
 
+def test_the_task_queues_variable_may_be_blank_but_not_wrong(monkeypatch):
+    monkeypatch.setenv("TASK_QUEUE_ENABLE", " ")
+    assert torch.npu.get_task_queue_enable() == 1
+    monkeypatch.setenv("TASK_QUEUE_ENABLE", "on")
+    with pytest.raises(ValueError, match='TASK_QUEUE_ENABLE="on" is not valid'):
+        torch.npu.get_task_queue_enable()
+
+
 def test_first_generation_chips_have_their_own_defaults():
     assert run_fresh(read_options, env={"TORCH_NPU_GO_CHIP": "Ascend910A"})[:3] == [
         False,

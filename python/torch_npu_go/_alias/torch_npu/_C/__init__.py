@@ -7,9 +7,9 @@ from typing import Any
 
 from .._lazy import submodule
 from ..npu import _options
-from ..npu._backends import get_soc_version as _npu_get_soc_version
 from ..npu._devices import _NPUDeviceProperties
 from ..npu._devices import device_count as _npu_getDeviceCount
+from ..npu._devices import get_soc_version as _npu_get_soc_version
 from ..npu._devices import set_device as _npu_setDevice
 from ..npu._devices import synchronize as _npu_synchronize
 from ..npu._runtime import init as _npu_init

@@ -8,7 +8,6 @@ from typing import Any
 from .._lazy import exported_names, submodule
 from . import _runtime, aclnn, amp, npu_config, random, utils
 from ._activity import _sleep, get_sync_debug_mode, set_sync_debug_mode, utilization
-from ._backends import *
 from ._devices import (
     can_device_access_peer,
     device_count,
@@ -16,6 +15,7 @@ from ._devices import (
     get_device_capability,
     get_device_name,
     get_device_properties,
+    get_soc_version,
     is_available,
     is_bf16_supported,
     set_device,
@@ -31,6 +31,7 @@ from ._hardware import (
     stop_device,
     stress_detect,
 )
+from ._kernel_switches import *
 from ._legacy_types import *
 from ._overflow import clear_npu_overflow_flag, get_npu_overflow_flag
 from ._runtime import _is_in_bad_fork, _lazy_call, _lazy_init, init, is_initialized

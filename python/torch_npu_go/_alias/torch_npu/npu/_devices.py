@@ -17,6 +17,7 @@ from ._runtime import _lazy_init, compile_time_constant
 from ._utils import _get_device_index, device
 
 _MEBIBYTE = 1 << 20
+_SOC_VERSION_OF_910B1 = 220
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -128,6 +129,16 @@ def _property_values(device: Any) -> tuple[Any, ...]:
 def get_device_name(device_name: Any = None) -> str:
     """The SoC name, such as `Ascend910B3`."""
     return str(chip(device_name)["name"])
+
+
+@compile_time_constant
+def get_soc_version() -> int:
+    """The vendor's number for the chip."""
+    return int(chip(0)["soc_version"])
+
+
+def is_910b1_or_later() -> bool:
+    return get_soc_version() >= _SOC_VERSION_OF_910B1
 
 
 @compile_time_constant

@@ -3,24 +3,16 @@
 from _torch_npu_go import core
 
 from ..utils._error_code import ErrCode, pta_error
-from ._devices import chip
+from ._devices import checked_index
+from ._runtime import _lazy_init
 from .streams import Stream
 
 _WHOLE_DEVICE = -1
 
-_device_limit_was_set = False
-
 
 def set_device_limit(device: int, cube_num: int = -1, vector_num: int = -1) -> None:
     """Limit a device's cores. As on a card, a process may do so once."""
-    global _device_limit_was_set
-    if _device_limit_was_set:
-        raise RuntimeError(
-            "Function 'set_device_limit' has already been called, "
-            "You can only set this interface once."
-        )
     _limit(_device_scope(device), cube_num, vector_num)
-    _device_limit_was_set = True
 
 
 def get_device_limit(device: int) -> dict[str, int]:
@@ -44,7 +36,7 @@ def _device_scope(device: int) -> dict[str, int]:
         raise TypeError(
             f"device must be an int, but got {type(device).__name__}" + pta_error(ErrCode.TYPE)
         )
-    return {"device": device, "stream": _WHOLE_DEVICE}
+    return {"device": checked_index(device), "stream": _WHOLE_DEVICE}
 
 
 def _stream_scope(stream: Stream) -> dict[str, int]:
@@ -58,15 +50,12 @@ def _stream_scope(stream: Stream) -> dict[str, int]:
     return {"device": stream.device_index, "stream": stream.stream_id}
 
 
-def _cores(device: int) -> dict[str, int]:
-    facts = chip(device)
-    return {kind: facts[kind] for kind in ("cube_core_num", "vector_core_num")}
-
-
 def _limit(scope: dict[str, int], cube_num: int, vector_num: int) -> None:
+    _lazy_init()
     request = {"cube_core_num": cube_num, "vector_core_num": vector_num}
-    core.call("limit_cores", **scope, request=request, chip=_cores(scope["device"]))
+    core.call("limit_cores", **scope, request=request)
 
 
 def _current(scope: dict[str, int]) -> dict[str, int]:
-    return dict(core.call("core_limit", **scope, chip=_cores(scope["device"])))
+    _lazy_init()
+    return dict(core.call("core_limit", **scope))

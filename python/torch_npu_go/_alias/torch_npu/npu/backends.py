@@ -5,7 +5,7 @@
 
 from ..utils._error_code import ErrCode, pta_error
 from . import _options
-from ._backends import (
+from ._kernel_switches import (
     enable_flash_sdp,
     enable_math_sdp,
     enable_mem_efficient_sdp,

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..utils._error_code import ErrCode, pta_error
 from . import _options
-from ._backends import is_910b1_or_later
+from ._devices import is_910b1_or_later
 from ._hardware import finalize_dump, init_dump, set_dump
 from ._quotas import (
     get_device_limit,
@@ -85,7 +85,10 @@ def set_task_queue_enable(mode: int | str) -> None:
 def get_task_queue_enable() -> int:
     if os.environ.get("ASCEND_LAUNCH_BLOCKING", "").strip() == "1":
         return 0
-    return int(_options.lookup("task_queue") or os.environ.get("TASK_QUEUE_ENABLE") or 1)
+    mode = _options.lookup("task_queue") or os.environ.get("TASK_QUEUE_ENABLE", "").strip() or "1"
+    if mode not in ("0", "1", "2"):
+        raise ValueError(f'TASK_QUEUE_ENABLE="{mode}" is not valid: expected 0, 1 or 2')
+    return int(mode)
 
 
 class _CubeMathType(enum.IntEnum):

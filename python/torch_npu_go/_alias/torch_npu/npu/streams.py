@@ -14,8 +14,8 @@ from torch_npu_go._builtin import shim
 
 from ..utils._error_code import ErrCode, pta_error
 from ._devices import selectable_index
-from ._ordering import DEVICE_TYPE, EventBase, StreamBase
 from ._runtime import _lazy_init
+from ._stream_bases import DEVICE_TYPE, EventBase, StreamBase
 from ._unsupported import refuse
 
 __all__ = ["Event", "ExternalEvent", "ExternalStream", "Stream", "SyncLaunchStream"]

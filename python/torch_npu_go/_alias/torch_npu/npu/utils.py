@@ -7,8 +7,14 @@ import warnings
 
 from ..utils import collect_env
 from ._activity import _sleep, get_sync_debug_mode, set_sync_debug_mode
-from ._backends import get_soc_version
-from ._devices import device_of, is_bf16_supported, is_support_inf_nan, set_device, synchronize
+from ._devices import (
+    device_of,
+    get_soc_version,
+    is_bf16_supported,
+    is_support_inf_nan,
+    set_device,
+    synchronize,
+)
 from ._hardware import (
     check_uce_in_memory,
     finalize_dump,

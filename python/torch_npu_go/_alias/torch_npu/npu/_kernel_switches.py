@@ -1,4 +1,4 @@
-"""The chip's generation, and the switches that choose among attention kernels."""
+"""The switches that choose among kernels, which `torch.npu` and `torch.npu.backends` both have."""
 
 import contextlib
 import warnings
@@ -7,46 +7,16 @@ from typing import Any
 
 import torch
 
-from ._devices import get_device_name
-from ._runtime import compile_time_constant
-
 __all__ = [
     "enable_flash_sdp",
     "enable_math_sdp",
     "enable_mem_efficient_sdp",
     "flash_sdp_enabled",
-    "get_soc_version",
     "math_sdp_enabled",
     "mem_efficient_sdp_enabled",
     "preferred_linalg_library",
     "sdp_kernel",
 ]
-
-# The vendor numbers each family from a base, in this order. Libraries compare against ranges.
-_SOC_FAMILIES = {
-    100: "910PremiumA 910ProA 910A 910ProB 910B",
-    200: "310P1 310P2 310P3 310P4 310P5 310P7",
-    220: "910B1 910B2 910B2C 910B3 910B4 910B4-1",
-    240: "310B1 310B2 310B3 310B4",
-    250: "910_9391 910_9392 910_9381 910_9382 910_9372 910_9362 910_9363",
-}
-_SOC_VERSIONS = {
-    f"Ascend{name}": version
-    for base, names in _SOC_FAMILIES.items()
-    for version, name in enumerate(names.split(), base)
-}
-_ASCEND_950 = 260
-
-
-@compile_time_constant
-def get_soc_version() -> int:
-    """The vendor's number for the chip."""
-    name = get_device_name(0)
-    return _ASCEND_950 if name.startswith("Ascend950") else _SOC_VERSIONS[name]
-
-
-def is_910b1_or_later() -> bool:
-    return get_soc_version() >= _SOC_VERSIONS["Ascend910B1"]
 
 
 def preferred_linalg_library(backend: Any = None) -> Any:

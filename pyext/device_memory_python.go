@@ -7,7 +7,7 @@ import (
 	"torchnpugo/npucore/settings"
 )
 
-// What torch_npu/npu/memory.py calls.
+// What torch.npu.memory calls. device_memory.go has what shim calls.
 func init() {
 	exposeFigures()
 	exposeAllocator()
