@@ -49,6 +49,11 @@ def linked_licences() -> str:
 
 class BuildGo(build_ext):
     def build_extension(self, ext: Extension) -> None:
+        if not Path(sysconfig.get_path("include"), "Python.h").exists():
+            raise SystemExit(
+                "Building torch_npu_go needs Python's headers, and this Python has none. "
+                "Install them: apt install python3-dev, or dnf install python3-devel."
+            )
         library = Path(self.get_ext_fullpath(ext.name)).resolve()
         flags = ["-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-ldflags=-w"]
         go("build", *flags, "-o", str(library), "./pyext")

@@ -49,6 +49,7 @@ def test_quoted_errors_are_in_the_source():
         for path in (ROOT / folder).rglob("*")
         if path.suffix in (".go", ".py", ".cpp") and not path.stem.endswith("_test")
     )
+    source += (ROOT / "setup.py").read_text() + (ROOT / "Makefile").read_text()
     source = re.sub(r'"\s*\+?\s*f?"', "", source)  # joins literals that are split over lines
     quoted = re.findall(r"^\| `([^`]+)`", (ROOT / "docs/errors.md").read_text(), re.MULTILINE)
     assert len(quoted) > 10
