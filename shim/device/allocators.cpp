@@ -5,9 +5,9 @@
 #include <cstring>
 #include <utility>
 
-#include "common/collectives.h"
 #include "common/compat.h"
 #include "device/call_stacks.h"
+#include "device/held_memory.h"
 #include "device/observers.h"
 #include "device/ordering.h"
 #include "device/runtime.h"
@@ -24,7 +24,7 @@ namespace {
 
 void release_to_go(void* memory) {
   if (memory != nullptr) {
-    release(memory);
+    release_when_unheld(memory);
     note_release(memory);
   }
 }
@@ -196,7 +196,7 @@ void resize_storage(const c10::Storage& storage, size_t bytes) {
   if (const size_t kept = std::min(bytes, storage.nbytes()); kept != 0 && storage.data()) {
     std::memcpy(memory.get(), storage.data(), kept);
   }
-  hccl::replace_memory(*storage.unsafeGetStorageImpl(), std::move(memory));
+  storage.set_data_ptr_noswap(std::move(memory));
   storage.set_nbytes(bytes);
 }
 

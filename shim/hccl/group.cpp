@@ -165,7 +165,7 @@ void Group::settle(Task& task, std::exception_ptr error) {
         output.copy_(stand_in);
       }
     }
-    task.held.release();
+    task.held.let_go();
     task.error = error;
     task.settled = true;
     if (!task.future) {

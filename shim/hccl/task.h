@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "device/collective_order.h"
-#include "hccl/held_memory.h"
+#include "device/held_memory.h"
 
 namespace npu::hccl {
 

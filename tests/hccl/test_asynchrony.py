@@ -54,6 +54,7 @@ def let_go_in_flight(rank, how, gate):
         {
             "as DeepSpeed does": lambda: setattr(tensor, "data", ones(0)),
             "as FSDP does": lambda: tensor.untyped_storage().resize_(0),
+            "by growing": lambda: tensor.resize_(1000),
         }[how]()
         tensor = torch.full((4,), 7.0, device="npu")  # would be given the same memory
         gate.touch()
@@ -61,7 +62,7 @@ def let_go_in_flight(rank, how, gate):
     return tensor.tolist()
 
 
-@pytest.mark.parametrize("how", ["as DeepSpeed does", "as FSDP does"])
+@pytest.mark.parametrize("how", ["as DeepSpeed does", "as FSDP does", "by growing"])
 def test_a_call_keeps_the_memory_that_its_tensor_lets_go(how, tmp_path):
     assert run_ranks(let_go_in_flight, 2, how, tmp_path / "gate") == [[7] * 4, [2] * 4]
 

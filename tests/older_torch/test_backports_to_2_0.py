@@ -159,7 +159,7 @@ def test_a_group_is_made_with_a_device_id():
     try:
         dist.barrier(device_ids=[0])
         assert dist.get_backend() == "npu:hccl"
-        with pytest.raises(ValueError, match="Tensors must be NPU"):
+        with pytest.raises(RuntimeError, match="Tensors must be NPU"):
             dist.all_reduce(torch.ones(1))
     finally:
         dist.destroy_process_group()

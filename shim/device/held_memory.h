@@ -1,0 +1,30 @@
+// Keeps the memory of a collective for as long as Go may touch it. Holding its
+// tensors is not enough: `tensor.data = other` and every kind of resize let go
+// of memory, and are safe on a card while a collective runs.
+#pragma once
+
+#include <c10/core/Storage.h>
+#include <c10/util/SmallVector.h>
+
+namespace npu {
+
+class HeldMemory {
+ public:
+  HeldMemory() = default;
+  HeldMemory(const HeldMemory&) = delete;
+  HeldMemory& operator=(const HeldMemory&) = delete;
+  ~HeldMemory() { let_go(); }
+
+  void hold(const c10::Storage& storage);
+  // Once Go is done. The storages stay until the end, since freeing one may take the GIL.
+  void let_go() noexcept;
+
+ private:
+  c10::SmallVector<c10::Storage, 2> storages_;
+  c10::SmallVector<void*, 2> addresses_;
+};
+
+// Gives Go back its memory: at once, or when the last holder lets go of it.
+void release_when_unheld(void* memory) noexcept;
+
+}  // namespace npu
