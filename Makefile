@@ -7,7 +7,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TOOLS := .tools
 UV := $(BIN)/uv
-# torch's own annotations change with each release, so strict mypy can agree with only one.
+# torch's own annotations change with each release, so strict mypy cannot agree with an older one.
 TYPED_TORCH := 2.16
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT := $(TOOLS)/bin/golangci-lint
@@ -59,9 +59,9 @@ lint: install $(OWN_GO) $(GOLANGCI_LINT)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
-	@if $(UV) pip show --python $(BIN)/python torch | grep -F 'Version: $(TYPED_TORCH).' >/dev/null; \
-		then echo mypy; $(BIN)/mypy; \
-		else echo "mypy is left out: the annotations follow torch $(TYPED_TORCH)."; fi
+	@if $(BIN)/python -c 'import torch; assert torch.__version__ < "$(TYPED_TORCH)"' 2>/dev/null; \
+		then echo "mypy is left out: the annotations follow torch $(TYPED_TORCH)."; \
+		else echo mypy; $(BIN)/mypy; fi
 	$(with_python_h) $(GO) vet ./...
 	$(with_python_h) $(GOLANGCI_LINT) run
 

@@ -146,6 +146,6 @@ def test_a_users_cpu_only_ops():
 def test_an_op_with_no_cpu_kernel_is_named():
     library = torch.library.Library("npu_go_test", "FRAGMENT")
     library.define("gpu_only(Tensor x) -> Tensor")
-    library.impl("gpu_only", torch.clone, "CUDA")
+    library.impl("gpu_only", torch.clone, "XPU")  # one for CUDA would be mapped
     with pytest.raises(NotImplementedError, match="npu_go_test::gpu_only' is unsupported"):
         torch.ops.npu_go_test.gpu_only(torch.ones(1, device="npu"))
