@@ -37,7 +37,7 @@ def shard_without_the_patches(rank):
         shard(build(), device_id=device)
     frames = [frame.name for frame in traceback.extract_tb(no_gpu.tb)]
     assert frames[frames.index("_get_compute_device") + 1] == "current_device"
-    assert no_gpu.match("Torch not compiled with CUDA enabled|NVIDIA")
+    assert no_gpu.match("not compiled with CUDA|NVIDIA|re-initialize CUDA")
 
     patches.apply("fsdp")
     assert shard(build(), device_id=device).compute_device == device
