@@ -12,6 +12,7 @@ import torch
 import torch_npu_go  # noqa: F401
 from support.fresh import fresh
 from support.processes import run_command
+from support.ranks import wait_until
 
 MIB = 1 << 20
 
@@ -125,5 +126,6 @@ def test_ten_thousand_steps_of_varying_shapes_hold_resident_memory_flat():
     resident, reserved = resident_bytes(), torch.npu.memory_reserved()
     train(10_000)
     assert torch.npu.memory_reserved() == reserved
-    assert torch.npu.memory_allocated() == 1536
+    # Autograd's thread lets go of the last step's tensors a moment after it has answered.
+    wait_until(lambda: torch.npu.memory_allocated() == 1536, seconds=10)
     assert resident_bytes() - resident < 8 * MIB

@@ -37,6 +37,10 @@ class Format(enum.IntEnum):
     def __str__(self) -> str:
         return self.name
 
+    def __reduce_ex__(self, protocol: object) -> tuple[type["Format"], tuple[int]]:
+        # Early releases of Python 3.11 pickle a member with getattr, which weights_only refuses.
+        return type(self), (self.value,)
+
 
 _UNTILED = {Format.NCHW, Format.NHWC, Format.ND, Format.NCDHW}
 _TAG = "_npu_format"
