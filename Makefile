@@ -85,7 +85,7 @@ test-older: $(UV)
 
 # Needs qemu-user.
 test-arm64: $(OWN_GO)
-	GOARCH=arm64 $(GO) test -exec qemu-aarch64 ./npucore/... ./patches/...
+	GOARCH=arm64 $(GO) test -short -exec qemu-aarch64 ./npucore/... ./patches/...
 
 # An sdist and a wheel for each architecture. Zig's C compiler links against an old glibc.
 dist: $(UV)

@@ -181,6 +181,9 @@ func TestCallsAdvanceWhenNobodyWaits(t *testing.T) {
 }
 
 func TestTheLargestGroupWorks(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its 16,384 mappings take an emulator minutes")
+	}
 	j := newCluster().start(t, MaxRanks)
 	values := make([][]float32, MaxRanks)
 	j.succeed(t, func(rank int) Call {

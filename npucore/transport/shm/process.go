@@ -21,7 +21,8 @@ type Process struct {
 
 // inspect reads a process's state letter and start time.
 func inspect(id int) (state byte, started uint64, err error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", id))
+	// The main thread's file, because qemu makes up /proc/ID/stat for its own process.
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/stat", id))
 	if err != nil {
 		return 0, 0, err
 	}
