@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode"
 
-	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/errkind"
 )
 
 // AwareVariable extends the table of NPUAware.
@@ -35,7 +35,7 @@ func NPUAware(setting string) (map[string]bool, error) {
 	for word := range strings.FieldsFuncSeq(setting, isSeparator) {
 		name, removed := strings.CutPrefix(word, "-")
 		if !modulePattern.MatchString(name) {
-			return nil, fault.Value.Errorf(
+			return nil, errkind.Value.Errorf(
 				"%s=%q: %q is not a module name; list names as they are imported, such as my_lib,-trl",
 				AwareVariable, setting, word)
 		}

@@ -3,7 +3,7 @@ package patches
 import (
 	"regexp"
 
-	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/errkind"
 )
 
 var tagPattern = regexp.MustCompile(`^(cuda|npu)(:\d+)?$`)
@@ -36,7 +36,7 @@ type Placement struct {
 func (p Placement) ComputeDevice() (string, error) {
 	switch {
 	case p.DeviceID != "" && p.Parameters != "" && p.DeviceID != p.Parameters:
-		return "", fault.Value.Errorf(
+		return "", errkind.Value.Errorf(
 			"Inconsistent compute device and `device_id` on rank %d: %s vs %s. "+
 				"Leave the module on the CPU, or pass the device that it is on",
 			p.Rank, p.Parameters, p.DeviceID)

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/errkind"
 )
 
 func TestEveryEntryIsWellFormed(t *testing.T) {
@@ -82,7 +82,7 @@ func TestComputeDevice(t *testing.T) {
 	}
 	_, err := Placement{Rank: 4, DeviceID: "npu:1", Parameters: "npu:2"}.ComputeDevice()
 	assert.ErrorContains(t, err, "on rank 4: npu:2 vs npu:1")
-	assert.Equal(t, fault.Value, fault.KindOf(err))
+	assert.Equal(t, errkind.Value, errkind.KindOf(err))
 }
 
 func TestNPUAware(t *testing.T) {

@@ -4,7 +4,7 @@ import "slices"
 
 // Where PyTorch has no hook through which the built-in device could take part.
 func builtinDevice() []Entry {
-	const builtin = "torch_npu_go._builtin."
+	const builtin = "torch_npu_go._builtin.fits."
 	const anyEvent = "Generic streams and events would refuse a `torch.npu.Event`."
 	return slices.Concat(
 		each("broadcast broadcast_out broadcast_coalesced scatter scatter_out gather gather_out", Entry{

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/errkind"
 )
 
 // Versions is a range of releases of one Python distribution. It includes
@@ -25,7 +25,7 @@ func before(release string) Versions { return Versions{Before: release} }
 func (v Versions) Contains(version string) (bool, error) {
 	installed := release(version)
 	if installed == nil {
-		return false, fault.Value.Errorf("cannot read %q as a version of %s", version, v.Package)
+		return false, errkind.Value.Errorf("cannot read %q as a version of %s", version, v.Package)
 	}
 	tooOld := v.Since != "" && slices.Compare(installed, release(v.Since)) < 0
 	tooNew := v.Before != "" && slices.Compare(installed, release(v.Before)) >= 0

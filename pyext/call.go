@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"strings"
 
-	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/errkind"
 )
 
 // exposed is written only by init functions.
@@ -26,7 +26,7 @@ func expose[A, R any](name string, f func(A) (R, error)) {
 		decoder := json.NewDecoder(strings.NewReader(text))
 		decoder.DisallowUnknownFields()
 		if err := decoder.Decode(&arguments); err != nil {
-			return nil, fault.Value.Errorf("bad argument to %s: %w", name, err)
+			return nil, errkind.Value.Errorf("bad argument to %s: %w", name, err)
 		}
 		return f(arguments)
 	}

@@ -8,7 +8,7 @@ import (
 
 var processFindings findings.Log
 
-// reportedCase is what shim/device/findings.h reports, and the line that Python found for it.
+// reportedCase is what shim/launch/findings.h reports, and the line that Python found for it.
 type reportedCase struct {
 	findings.Site
 	Kind       findings.Kind `json:"kind"`

@@ -17,7 +17,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/errkind"
 )
 
 func main() {}
@@ -29,7 +29,7 @@ func export(err error) *C.npu_error {
 	}
 	message := C.CString(strings.ReplaceAll(err.Error(), "\x00", `\0`))
 	defer C.free(unsafe.Pointer(message))
-	return C.npu_error_new(C.int32_t(fault.KindOf(err)), message)
+	return C.npu_error_new(C.int32_t(errkind.KindOf(err)), message)
 }
 
 // contain turns a panic into the export's error. Every export defers it,

@@ -2,21 +2,21 @@ package main
 
 import (
 	"torchnpugo/npucore/device"
-	"torchnpugo/npucore/options"
+	"torchnpugo/npucore/vendoropts"
 )
 
 var (
-	optionStore options.Store
-	coreQuotas  options.Quotas
+	optionStore vendoropts.Store
+	coreQuotas  vendoropts.Quotas
 )
 
 type quotaArguments struct {
-	options.Scope
-	Request options.Cores `json:"request"`
+	vendoropts.Scope
+	Request vendoropts.Cores `json:"request"`
 }
 
-func coresOf(npus *device.Runtime) options.Cores {
-	return options.Cores{Cube: npus.Chip().CubeCores, Vector: npus.Chip().VectorCores}
+func coresOf(npus *device.Runtime) vendoropts.Cores {
+	return vendoropts.Cores{Cube: npus.Chip().CubeCores, Vector: npus.Chip().VectorCores}
 }
 
 func init() {
@@ -33,10 +33,10 @@ func init() {
 	exposeOnDevices("limit_cores", func(npus *device.Runtime, a quotaArguments) (struct{}, error) {
 		return struct{}{}, coreQuotas.Limit(a.Scope, a.Request, coresOf(npus))
 	})
-	exposeOnDevices("core_limit", func(npus *device.Runtime, scope options.Scope) (options.Cores, error) {
+	exposeOnDevices("core_limit", func(npus *device.Runtime, scope vendoropts.Scope) (vendoropts.Cores, error) {
 		return coreQuotas.Get(scope, coresOf(npus)), nil
 	})
-	expose("reset_core_limit", func(scope options.Scope) (struct{}, error) {
+	expose("reset_core_limit", func(scope vendoropts.Scope) (struct{}, error) {
 		coreQuotas.Reset(scope)
 		return struct{}{}, nil
 	})

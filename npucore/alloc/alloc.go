@@ -3,7 +3,7 @@
 // blocks, and merges blocks that come back. It never touches the memory itself.
 package alloc
 
-import "torchnpugo/npucore/fault"
+import "torchnpugo/npucore/errkind"
 
 // Source supplies segments. Sizes and addresses are multiples of Page.
 type Source interface {
@@ -50,10 +50,10 @@ type Request struct {
 
 const exabyte = 1 << 60
 
-// Allocate returns a block, or an error of kind fault.OutOfMemory.
+// Allocate returns a block, or an error of kind errkind.OutOfMemory.
 func (a *Allocator) Allocate(request Request) (*Block, error) {
 	if request.Bytes < 0 || request.Bytes >= exabyte {
-		return nil, fault.OutOfMemory.Errorf("NPU out of memory. Tried to allocate more than 1EB memory.") //nolint:revive // the vendor's words
+		return nil, errkind.OutOfMemory.Errorf("NPU out of memory. Tried to allocate more than 1EB memory.") //nolint:revive // the vendor's words
 	}
 	size := a.Config.blockSize(request.Bytes)
 	from := a.pool(request.Pool)

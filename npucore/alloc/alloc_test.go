@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/errkind"
 )
 
 const mib = 1 << 20
@@ -76,7 +76,7 @@ type heldBlock struct {
 func (m *model) allocate(t *testing.T, a *Allocator, request Request) {
 	b, err := a.Allocate(request)
 	if err != nil {
-		require.Equal(t, fault.OutOfMemory, fault.KindOf(err))
+		require.Equal(t, errkind.OutOfMemory, errkind.KindOf(err))
 		m.failures++
 		return
 	}
@@ -239,7 +239,7 @@ func TestARefusalByTheSourceIsNotBlamedOnTheCard(t *testing.T) {
 	source.refusal = errors.New("the host has none")
 	_, err := a.Allocate(Request{Bytes: 1})
 	require.ErrorIs(t, err, source.refusal)
-	assert.Equal(t, fault.OutOfMemory, fault.KindOf(err))
+	assert.Equal(t, errkind.OutOfMemory, errkind.KindOf(err))
 	assert.NotContains(t, err.Error(), "total capacity")
 }
 
@@ -261,7 +261,7 @@ func TestPinnedGivesUpItsCacheBeforeItFails(t *testing.T) {
 	source.refusal = errors.New("the host has none")
 	for _, bytes := range []int64{17 * mib, exabyte, -1} {
 		_, err = p.Allocate(bytes)
-		assert.Equal(t, fault.OutOfMemory, fault.KindOf(err))
+		assert.Equal(t, errkind.OutOfMemory, errkind.KindOf(err))
 	}
 	assert.Empty(t, source.pages)
 	assert.Equal(t, Stat{Peak: 16 * mib, Allocated: 16 * mib, Freed: 16 * mib}, p.Stats().Bytes)

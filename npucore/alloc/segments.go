@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"torchnpugo/npucore/bytesize"
-	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/errkind"
 )
 
 var errFull = errors.New("the device is full")
@@ -64,7 +64,7 @@ func (a *Allocator) reserve(s segment) (*Block, error) {
 func (a *Allocator) outOfMemory(size int64, cause error) error {
 	format, inUse := bytesize.Format, a.stats.AllocatedBytes.All.Current
 	if !errors.Is(cause, errFull) {
-		return fault.OutOfMemory.Errorf("NPU out of memory. Tried to allocate %s (%s; %s already allocated), but %w. "+
+		return errkind.OutOfMemory.Errorf("NPU out of memory. Tried to allocate %s (%s; %s already allocated), but %w. "+
 			"The host is the limit, not the card: the built-in NPU keeps its tensors in the host's memory. "+
 			"Use a smaller model or batch, or fewer ranks, or give the process more memory", format(size), a.name, format(inUse), cause)
 	}
@@ -75,7 +75,7 @@ func (a *Allocator) outOfMemory(size int64, cause error) error {
 	// Libraries that search for a batch size match on this wording.
 	figures := fmt.Sprintf("%s; %s total capacity; %s already allocated; %s current active; %s free; %s%s reserved in total by PyTorch",
 		a.name, format(a.capacity), format(inUse), format(inUse), format(a.capacity-a.reserved()), limit, format(a.reserved()))
-	return fault.OutOfMemory.Errorf("NPU out of memory. Tried to allocate %s (%s). "+
+	return errkind.OutOfMemory.Errorf("NPU out of memory. Tried to allocate %s (%s). "+
 		"If far more is reserved than allocated, the memory is fragmented: "+
 		"try expandable_segments:True or max_split_size_mb in PYTORCH_NPU_ALLOC_CONF", format(size), figures)
 }

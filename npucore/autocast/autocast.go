@@ -7,7 +7,7 @@ import "strings"
 // Policy says what becomes of an op's floating-point arguments.
 type Policy int
 
-// The values are those of CastPolicy in shim/device/autocast.cpp.
+// The values are those of CastPolicy in shim/kernels/autocast.cpp.
 const (
 	LowPrecision  Policy = iota // cast to the autocast type
 	Float32                     // cast to float32

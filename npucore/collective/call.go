@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/errkind"
 	"torchnpugo/npucore/reduce"
 )
 
@@ -92,11 +92,11 @@ type Call struct {
 // vendor raises RuntimeError for these, where NCCL has ValueError.
 func (c *Call) check(rank, ranks int) error {
 	if int(c.Op) >= len(patterns) {
-		return fault.Runtime.Errorf("hccl has no %v", c.Op)
+		return errkind.Runtime.Errorf("hccl has no %v", c.Op)
 	}
 	p := c.Op.pattern()
 	if c.Op.hasPeer() && (c.Peer < 0 || c.Peer >= ranks) {
-		return fault.Runtime.Errorf("invalid rank %d in %v: the group has ranks 0 to %d", c.Peer, c.Op, ranks-1)
+		return errkind.Runtime.Errorf("invalid rank %d in %v: the group has ranks 0 to %d", c.Peer, c.Op, ranks-1)
 	}
 	if !p.fromRoot || rank == c.Peer {
 		if err := c.checkSide("input", c.Inputs, p.inputs, ranks); err != nil {
@@ -112,7 +112,7 @@ func (c *Call) check(rank, ranks int) error {
 		return nil
 	}
 	if in, out := len(c.source(rank, rank)), len(c.target(rank, rank)); in != out {
-		return fault.Runtime.Errorf("%v: this rank's own part has %d elements in the input and %d in the output; they must be equal",
+		return errkind.Runtime.Errorf("%v: this rank's own part has %d elements in the input and %d in the output; they must be equal",
 			c.Op, in/c.DType.Size(), out/c.DType.Size())
 	}
 	return nil
@@ -120,11 +120,11 @@ func (c *Call) check(rank, ranks int) error {
 
 func (c *Call) checkSide(side string, buffers [][]byte, want arity, ranks int) error {
 	if count := [...]int{none: 0, one: 1, perRank: ranks}[want]; len(buffers) != count {
-		return fault.Runtime.Errorf("%v on %d ranks needs %d %s tensors, and got %d", c.Op, ranks, count, side, len(buffers))
+		return errkind.Runtime.Errorf("%v on %d ranks needs %d %s tensors, and got %d", c.Op, ranks, count, side, len(buffers))
 	}
 	for _, buffer := range buffers {
 		if len(buffer)%c.DType.Size() != 0 {
-			return fault.Runtime.Errorf("%v: an %s of %d bytes cannot hold %v", c.Op, side, len(buffer), c.DType)
+			return errkind.Runtime.Errorf("%v: an %s of %d bytes cannot hold %v", c.Op, side, len(buffer), c.DType)
 		}
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/errkind"
 	"torchnpugo/npucore/reduce"
 	"torchnpugo/npucore/transport"
 )
@@ -22,7 +22,7 @@ func allContain(t *testing.T, errs []error, phrases ...string) {
 		for _, phrase := range phrases {
 			assert.ErrorContains(t, err, phrase)
 		}
-		assert.Equal(t, fault.Distributed, fault.KindOf(err))
+		assert.Equal(t, errkind.Distributed, errkind.KindOf(err))
 	}
 }
 
@@ -189,7 +189,7 @@ func TestBadCallsAreRefusedAndLeaveTheGroupWhole(t *testing.T) {
 	} {
 		_, err := j[0].Post(call)
 		assert.ErrorContains(t, err, want)
-		assert.Equal(t, fault.Runtime, fault.KindOf(err))
+		assert.Equal(t, errkind.Runtime, errkind.KindOf(err))
 	}
 	j.succeed(t, barrier)
 }

@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/errkind"
 	"torchnpugo/npucore/reduce"
 	"torchnpugo/npucore/transport"
 	"torchnpugo/npucore/transport/shm"
@@ -136,18 +136,18 @@ func New(config Config, host Host) (g *Group, err error) {
 	}()
 	ranks := len(config.Members)
 	if ranks > MaxRanks {
-		return nil, fault.Value.Errorf("the built-in hccl backend takes at most %d ranks in a group, and this one has %d", MaxRanks, ranks)
+		return nil, errkind.Value.Errorf("the built-in hccl backend takes at most %d ranks in a group, and this one has %d", MaxRanks, ranks)
 	}
 	if config.Rank < 0 || config.Rank >= ranks {
-		return nil, fault.Value.Errorf("invalid rank %d for a group of %d", config.Rank, ranks)
+		return nil, errkind.Value.Errorf("invalid rank %d for a group of %d", config.Rank, ranks)
 	}
 	g = &Group{Config: config, host: host, failed: make(chan struct{}), queues: make([]queue, 1+2*ranks), round: newRound(ranks)}
 	if g.segment, err = shm.Create(config.Rank, ranks, stagingSize(ranks)); err != nil {
-		return nil, fault.Distributed.Errorf("hccl cannot set up shared memory: %w; check `ulimit -n` and `ulimit -v`", err)
+		return nil, errkind.Distributed.Errorf("hccl cannot set up shared memory: %w; check `ulimit -n` and `ulimit -v`", err)
 	}
 	if err = g.announce(); err != nil {
 		g.segment.Close()
-		return nil, fault.Distributed.Errorf("hccl cannot write to the group's store: %w", err)
+		return nil, errkind.Distributed.Errorf("hccl cannot write to the group's store: %w", err)
 	}
 	return g, nil
 }
@@ -241,7 +241,7 @@ func (g *Group) failLocked(cause string) {
 			peer.Notify(cause)
 		}
 	}
-	g.stopLocked(fault.Distributed.Errorf("hccl group %q failed: %w", g.Name, errors.New(cause)))
+	g.stopLocked(errkind.Distributed.Errorf("hccl group %q failed: %w", g.Name, errors.New(cause)))
 }
 
 func (g *Group) stopLocked(err error) {
@@ -265,7 +265,7 @@ func (g *Group) Close() {
 	again := g.closed
 	g.closed = true
 	if g.err == nil {
-		g.stopLocked(fault.Distributed.Errorf("hccl group %q has been destroyed", g.Name))
+		g.stopLocked(errkind.Distributed.Errorf("hccl group %q has been destroyed", g.Name))
 	}
 	g.mu.Unlock()
 	if again {

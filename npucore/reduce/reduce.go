@@ -5,7 +5,7 @@
 // Floats narrower than 32 bits accumulate in float32 and are rounded once.
 package reduce
 
-import "torchnpugo/npucore/fault"
+import "torchnpugo/npucore/errkind"
 
 // A Kernel writes the combination of one or more sources to target. All have
 // the same length, a whole number of elements. The target may be one of the
@@ -27,10 +27,10 @@ var kernels = func() (table [len(dtypes)][opCount]Kernel) {
 // For returns the fastest kernel that this CPU has for op on dtype.
 func For(dtype DType, op Op) (Kernel, error) {
 	if int(dtype) >= len(dtypes) || dtype == Opaque {
-		return nil, fault.Unsupported.Errorf("hccl cannot reduce this dtype; convert the tensor to a common one, such as float32")
+		return nil, errkind.Unsupported.Errorf("hccl cannot reduce this dtype; convert the tensor to a common one, such as float32")
 	}
 	if op >= opCount || kernels[dtype][op] == nil {
-		return nil, fault.Runtime.Errorf("Cannot use ReduceOp.%v with %v tensors", op, dtype)
+		return nil, errkind.Runtime.Errorf("Cannot use ReduceOp.%v with %v tensors", op, dtype)
 	}
 	return kernels[dtype][op], nil
 }

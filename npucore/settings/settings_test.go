@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"torchnpugo/npucore/alloc"
-	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/errkind"
 )
 
 type variables = map[string]string
@@ -64,7 +64,7 @@ func TestErrorsNameTheVariableAndItsValue(t *testing.T) {
 		for _, value := range values {
 			_, err := Parse(variables{name: value})
 			require.ErrorContains(t, err, fmt.Sprintf("%s=%q is not valid: expected ", name, value))
-			assert.Equal(t, fault.Value, fault.KindOf(err))
+			assert.Equal(t, errkind.Value, errkind.KindOf(err))
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/multierr"
 
-	"torchnpugo/npucore/fault"
+	"torchnpugo/npucore/errkind"
 )
 
 // reader gathers every complaint, so that one run shows all that needs mending.
@@ -36,7 +36,7 @@ func (r *reader) refuse(name, accepted string) {
 }
 
 func invalid(name, value, accepted string) error {
-	return fault.Value.Errorf("%s=%.200q is not valid: expected %s", name, value, accepted)
+	return errkind.Value.Errorf("%s=%.200q is not valid: expected %s", name, value, accepted)
 }
 
 const acceptedSwitch = "1, true, yes or on, or 0, false, no or off"

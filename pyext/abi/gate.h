@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-// Mirrors npucore/fault.Kind.
+// Mirrors npucore/errkind.Kind.
 typedef enum npu_error_kind {
   NPU_ERROR_RUNTIME,
   NPU_ERROR_VALUE,

@@ -8,7 +8,7 @@ from . import _native
 
 
 class _ErrorKind(enum.IntEnum):
-    """Mirrors npucore/fault.Kind."""
+    """Mirrors npucore/errkind.Kind."""
 
     RUNTIME = 0
     VALUE = 1

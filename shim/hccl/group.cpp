@@ -5,8 +5,8 @@
 #include <map>
 
 #include "common/core.h"
-#include "device/ordering.h"
 #include "hccl/python.h"
+#include "launch/ordering.h"
 
 namespace npu::hccl {
 namespace {

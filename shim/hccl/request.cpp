@@ -4,8 +4,8 @@
 #include <c10/core/InferenceMode.h>
 
 #include "common/compat.h"
-#include "device/limits.h"
-#include "device/ordering.h"
+#include "launch/limits.h"
+#include "launch/ordering.h"
 
 namespace npu::hccl {
 namespace {

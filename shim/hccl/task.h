@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "device/collective_order.h"
-#include "device/held_memory.h"
+#include "launch/collective_order.h"
+#include "runtime/held_memory.h"
 
 namespace npu::hccl {
 

@@ -50,9 +50,9 @@ def describe(name, value):
 
 def modules():
     yield from ("torch_npu_go", "torch_npu_go.patches")
-    alias = ROOT / "python/torch_npu_go/_alias"
-    for path in alias.rglob("*.py"):
-        name = ".".join(path.relative_to(alias).with_suffix("").parts).removesuffix(".__init__")
+    home = ROOT / "python/torch_npu_go/_builtin"
+    for path in home.glob("torch_npu/**/*.py"):
+        name = ".".join(path.relative_to(home).with_suffix("").parts).removesuffix(".__init__")
         if "._" not in name:
             yield name
 

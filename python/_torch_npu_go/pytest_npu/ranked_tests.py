@@ -91,7 +91,7 @@ def _markers(item: pytest.Item) -> list[pytest.Mark]:
 def _can_fork() -> bool:
     if not rank.is_builtin():
         return False
-    from torch_npu_go._builtin import shim
+    from torch_npu_go._builtin.bridge import shim
 
     return not shim.is_started()
 

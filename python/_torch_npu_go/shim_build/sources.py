@@ -11,11 +11,12 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 _ROOT = _PACKAGE / "sources" if (_PACKAGE / "sources").is_dir() else _PACKAGE.parent.parent
 INCLUDE_FOLDERS = (_ROOT / "shim", _ROOT / "pyext")
 
+_FOLDERS_OF_UNITS = {"device": ("runtime", "launch", "kernels"), "hccl": ("hccl",)}
 _OWN_INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
 
 
 class Unit(NamedTuple):
-    """One folder of shim, compiled as one file because parsing torch's headers is the cost."""
+    """Folders of shim, compiled as one file because parsing torch's headers is the cost."""
 
     name: str
     text: str
@@ -25,13 +26,13 @@ class Unit(NamedTuple):
 def units() -> list[Unit]:
     read = functools.cache(Path.read_text)
     found = []
-    for folder in sorted({path.parent for path in (_ROOT / "shim").glob("*/*.cpp")}):
-        files = sorted(folder.glob("*.cpp"))
-        text = "".join(f'#include "{folder.name}/{file.name}"\n' for file in files)
+    for name, folders in _FOLDERS_OF_UNITS.items():
+        files = [f for folder in folders for f in sorted((_ROOT / "shim" / folder).glob("*.cpp"))]
+        text = "".join(f'#include "{file.parent.name}/{file.name}"\n' for file in files)
         for file in files:  # grows as it is walked
-            included = (_locate(name, file) for name in _OWN_INCLUDE.findall(read(file)))
+            included = (_locate(own, file) for own in _OWN_INCLUDE.findall(read(file)))
             files.extend(path for path in included if path not in files)
-        found.append(Unit(folder.name, text, digest(*map(read, files))))
+        found.append(Unit(name, text, digest(*map(read, files))))
     return found
 
 

@@ -7,7 +7,8 @@ from types import ModuleType
 
 import torch
 
-from . import findings, kernels, shim
+from . import aten
+from .bridge import findings, shim
 
 
 def install() -> None:
@@ -23,9 +24,9 @@ def install() -> None:
         )
     shim.load()
     findings.install()
-    kernels.register()
+    aten.register()
     torch.utils.rename_privateuse1_backend("npu")
-    torch_npu = _import_alias()
+    torch_npu = _import_torch_npu()
     torch._register_device_module("npu", torch_npu.npu)
     for name, module in list(sys.modules.items()):
         if name.startswith("torch_npu.npu."):
@@ -36,9 +37,9 @@ def install() -> None:
     importlib.import_module("torch_npu._install").install()
 
 
-def _import_alias() -> ModuleType:
+def _import_torch_npu() -> ModuleType:
     """Import our `torch_npu`, which is kept off sys.path so that only activation exposes it."""
-    source = Path(__file__).parent.parent / "_alias/torch_npu/__init__.py"
+    source = Path(__file__).parent / "torch_npu/__init__.py"
     spec = importlib.util.spec_from_file_location("torch_npu", source)
     assert spec is not None and spec.loader is not None
     module = sys.modules["torch_npu"] = importlib.util.module_from_spec(spec)

@@ -5,7 +5,7 @@ import sys
 
 import torch
 
-from .. import shim
+from ..bridge import shim
 from .wrapping import Function, around
 
 _kernels = torch.library.Library("_torch_npu_go", "IMPL")
@@ -21,7 +21,7 @@ def default_generator(device: int) -> torch.Generator:
 
 
 def reach_the_npu() -> None:
-    # Seeds wait for start-up, which shim/device/torch20.cpp asks for through this op.
+    # Seeds wait for start-up, which shim/runtime/torch20.cpp asks for through this op.
     _kernels.impl("lazy_init", lambda: sys.modules["torch_npu"].npu.init(), "CPU")
 
     @around("manual_seed", torch, torch.random)

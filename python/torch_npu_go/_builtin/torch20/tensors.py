@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from .. import shim
+from ..bridge import shim
 from .wrapping import Function, around
 
 # After those of torch's own devices. The registry cannot sort two of the same priority.

@@ -1,0 +1,1 @@
+"""The ways into `shim`, and back. Nothing here imports the rest of the built-in runtime."""

@@ -1,0 +1,87 @@
+"""Carries a finding to Go with the user's line, and Go's verdict back to the user."""
+
+import atexit
+import os
+import sys
+import warnings
+
+import torch
+
+from _torch_npu_go import core, job
+
+from ..._warning import AscendWarning
+from . import shim
+from .user_line import module_of, user_frame
+
+# What these modules ask of a card is none of the user's doing, and harms no result.
+_EXCUSED = {
+    "torch._tensor_str": ("float64", "dtype"),
+    "torch.amp.grad_scaler": ("float64",),
+    "torch.cuda.amp.grad_scaler": ("float64",),
+    "torch.distributed.fsdp.sharded_grad_scaler": ("float64",),
+}
+
+# Cases that Go has answered without an error, so that a loop does not ask again.
+_settled: set[tuple[object, ...]] = set()
+_kernels = torch.library.Library("_torch_npu_go", "IMPL")
+
+
+def install() -> None:
+    _kernels.impl("report", _report_kernel, "CPU")
+    if os.environ.get(job.RECORDS_VARIABLE):
+        _flush_record_at_exit()
+
+
+def report(kind: str, op: str = "", detail: str = "", scalar_type: int = 0) -> str:
+    """Issue the finding's warning, if it has one. Return its error, which may be empty."""
+    frame = user_frame(sys._getframe())
+    file, line = (frame.f_code.co_filename, frame.f_lineno or 0) if frame else ("<unknown>", 0)
+    # Ordering faults name addresses and streams, so their details never repeat.
+    case = (file, line, kind, op, scalar_type, op and detail)
+    if case in _settled:
+        return ""
+    verdict = core.call(
+        "note_finding",
+        file=file,
+        line=line,
+        kind=kind,
+        op=op,
+        detail=detail,
+        scalar_type=scalar_type,
+    )
+    if not verdict["error"]:
+        _settled.add(case)
+    if verdict["warning"]:
+        module = module_of(frame) if frame else "torch_npu_go"
+        warnings.warn_explicit(verdict["warning"], AscendWarning, file, line, module)
+    return str(verdict["error"])
+
+
+def flush_record() -> None:
+    """Bring this process's part of the job's report up to date."""
+    if shim.is_started() and not shim.is_in_bad_fork():
+        core.call("flush_record")
+
+
+def _report_kernel(kind: str, op: str, detail: str, scalar_type: int) -> str:
+    """Implements the op of shim/launch/findings.cpp."""
+    caller = sys._getframe().f_back
+    while caller is not None and module_of(caller).startswith("torch_npu_go.patches."):
+        caller = caller.f_back
+    if caller is not None and kind in _EXCUSED.get(module_of(caller), ()):
+        return ""
+    if kind == "complex" and sys.modules["torch_npu"].npu.is_jit_compile_false():
+        return ""
+    return report(kind, op, detail, scalar_type)
+
+
+def _flush_record_at_exit() -> None:
+    from multiprocessing import util
+
+    # A worker that multiprocessing has forked skips atexit, and drops its parent's finalizers.
+    def add_finalizer(_: object = None) -> None:
+        util.Finalize(None, flush_record, exitpriority=0)
+
+    atexit.register(flush_record)
+    add_finalizer()
+    util.register_after_fork(_kernels, add_finalizer)

@@ -1,0 +1,28 @@
+"""Makes a Python function one kernel of the built-in NPU."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+
+from . import shim
+
+# kPythonBodyKey of shim/kernels/boxed_kernel.h.
+_BODY_KEY = "PrivateUse3"
+
+
+def register(
+    library: torch.library.Library,
+    op: str,
+    body: Callable[..., Any],
+    on_any_device: Iterable[str] = (),
+) -> None:
+    """Have shim launch `op`, such as "mm.dtype", as it does any other kernel.
+
+    The body gets CPU tensors that share the npu tensors' memory, with their card as the current
+    device, and returns CPU tensors. Only the arguments in `on_any_device` may come from the host.
+    """
+    library.impl(op, body, _BODY_KEY)
+    shim.call(
+        "launch_python_kernel", library.ns.encode(), op.encode(), " ".join(on_any_device).encode()
+    )

@@ -1,0 +1,125 @@
+"""The functions of shim/kernels/exports.cpp. A device of -1 is the current one."""
+
+import atexit
+import ctypes
+import functools
+from typing import Any
+
+import torch
+
+from _torch_npu_go import _native, core, shim_build
+
+ON_TORCH_2_0 = torch.__version__.startswith("2.0.")
+
+
+class _Error(ctypes.Structure):
+    """npu_error of pyext/abi/gate.h."""
+
+    _fields_ = (("kind", ctypes.c_int32), ("message", ctypes.c_char_p))
+
+
+@functools.cache
+def _library() -> ctypes.PyDLL:
+    path = shim_build.build()
+    try:
+        # PyDLL keeps the GIL: these calls are short, and none of them waits.
+        return ctypes.PyDLL(str(path))
+    except OSError as error:
+        raise shim_build.BuildError(
+            f"torch_npu_go cannot load its compiled adapter: {error}. "
+            f"Delete {path.parent} to have it compiled again, or, if programs may not run from "
+            "that disk, set XDG_CACHE_HOME to a folder on another."
+        ) from None
+
+
+def call(name: str, *arguments: Any) -> None:
+    """Call the export `npu_shim_<name>`, which returns an npu_error. Ints go as int64_t."""
+    function = getattr(_library(), f"npu_shim_{name}")
+    function.restype = ctypes.c_void_p
+    address = function(*[_as_int64(a) if isinstance(a, int) else a for a in arguments])
+    if address:
+        error = _Error.from_address(address)
+        exception = core.exception(error.kind, error.message.decode(errors="backslashreplace"))
+        ctypes.CDLL(None).free(ctypes.c_void_p(address))
+        raise exception
+
+
+def _as_int64(number: int) -> ctypes.c_int64:
+    converted = ctypes.c_int64(number)
+    if converted.value != number:
+        raise RuntimeError(f"Overflow when unpacking {number}: it does not fit in 64 bits")
+    return converted
+
+
+def _call_for_int(name: str, *arguments: int) -> int:
+    result = ctypes.c_int64()
+    call(name, *arguments, ctypes.byref(result))
+    return result.value
+
+
+def load() -> None:
+    call("install", ctypes.c_void_p(_native.gate_address()))
+    if not ON_TORCH_2_0:
+        for op, policy in core.call("autocast_policies").items():
+            call("set_autocast_policy", op.encode(), policy)
+    # Unlike PyDLL, CDLL lets go of the GIL.
+    atexit.register(ctypes.CDLL(_library()._name).npu_shim_await_autograd_threads)
+
+
+def start() -> None:
+    call("start")
+
+
+def is_started() -> bool:
+    return bool(_library().npu_shim_is_started())
+
+
+def is_in_bad_fork() -> bool:
+    return bool(_library().npu_shim_is_in_bad_fork())
+
+
+def set_unjudged(unjudged: bool) -> bool:
+    return bool(_library().npu_shim_set_unjudged(unjudged))
+
+
+def current_device() -> int:
+    return int(_library().npu_shim_current_device())
+
+
+def resolve(device: int) -> int:
+    """The index of a device that exists."""
+    return _call_for_int("resolve", device)
+
+
+def set_device(device: int) -> None:
+    call("set_device", device)
+
+
+def synchronize(device: int) -> None:
+    # It may wait for a collective, and only torch's own path lets KeyboardInterrupt through.
+    if hasattr(torch._C, "_accelerator_synchronizeDevice"):
+        torch._C._accelerator_synchronizeDevice(device)
+    else:
+        call("synchronize", device)
+
+
+def current_stream(device: int) -> int:
+    return _call_for_int("current_stream", device)
+
+
+def set_stream(device: int, stream_id: int) -> None:
+    call("set_stream", device, stream_id)
+
+
+def stream_from_pool(device: int, priority: int) -> int:
+    return _call_for_int("stream_from_pool", device, priority)
+
+
+def default_generator(device: int) -> torch.Generator:
+    if ON_TORCH_2_0:
+        from ..torch20 import seeds
+
+        return seeds.default_generator(device)
+    with torch._C._DisableTorchDispatch():
+        generator: torch.Generator = torch.ops._torch_npu_go.default_generator(device)
+    return generator

@@ -1,0 +1,120 @@
+#include "kernels/native_ops.h"
+
+#include <ATen/Context.h>
+#include <ATen/EmptyTensor.h>
+#include <ATen/native/TensorFactories.h>
+#include <ATen/ops/_reshape_alias_native.h>
+#include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/copy_native.h>
+#include <ATen/ops/view_native.h>
+#include <c10/core/DeviceGuard.h>
+
+#include "common/compat.h"
+#include "kernels/twins.h"
+#include "launch/limits.h"
+#include "launch/observers.h"
+#include "launch/ordering.h"
+#include "runtime/allocators.h"
+#include "runtime/runtime.h"
+#include "runtime/torch20.h"
+
+namespace npu {
+namespace {
+
+constexpr c10::DispatchKeySet kDenseNpu(c10::DispatchKey::PrivateUse1);
+
+// Makes the device that a factory was asked for the current one.
+class FactoryScope {
+ public:
+  FactoryScope(Optional<c10::Device> device, Optional<bool> pin_memory) : outer_(current_device()) {
+    TORCH_CHECK(!pin_memory.value_or(false), "Only dense CPU tensors can be pinned");
+    if constexpr (NPU_TORCH_2_0) {
+      start_from_python();
+    }
+    set_device_unchecked(resolve(device ? device->index() : -1));
+  }
+  ~FactoryScope() { set_device_unchecked(outer_); }
+
+ private:
+  c10::DeviceIndex outer_;
+};
+
+// Deterministic mode promises that new memory holds NaN, or the largest integer.
+at::Tensor filled_if_deterministic(at::Tensor fresh) {
+#if !NPU_TORCH_2_0  // which makes no such promise
+  const at::Context& context = at::globalContext();
+  if (context.deterministicAlgorithms() && context.deterministicFillUninitializedMemory()) {
+    const Unjudged part;
+    at::native::fill_empty_deterministic_(fresh);
+  }
+#endif
+  return fresh;
+}
+
+at::Tensor empty(at::IntArrayRef size, Optional<at::ScalarType> dtype, Optional<at::Layout>,
+                 Optional<c10::Device> device, Optional<bool> pin_memory,
+                 Optional<at::MemoryFormat> format) {
+  const FactoryScope scope(device, pin_memory);
+  judge_new_tensor(c10::dtype_or_default(dtype));
+  judge_memory_format("empty", format);
+  return filled_if_deterministic(at::detail::empty_generic(size, device_allocator(), kDenseNpu,
+                                                           c10::dtype_or_default(dtype), format));
+}
+
+at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride,
+                         Optional<at::ScalarType> dtype, Optional<at::Layout>,
+                         Optional<c10::Device> device, Optional<bool> pin_memory) {
+  const FactoryScope scope(device, pin_memory);
+  judge_new_tensor(c10::dtype_or_default(dtype));
+  return filled_if_deterministic(at::detail::empty_strided_generic(
+      size, stride, device_allocator(), kDenseNpu, c10::dtype_or_default(dtype)));
+}
+
+at::Tensor& copy_(at::Tensor& self, const at::Tensor& source, bool non_blocking) {
+  start();
+  judge_copy(self, source);
+  order_copy(self, source, non_blocking);
+  if (!non_blocking && is_npu(self) != is_npu(source)) {
+    note_host_wait();
+  }
+  const KernelMark mark("aten::copy_", (is_npu(self) ? self : source).device().index());
+  Twins twins(/*reuses=*/true);
+  at::Tensor target = is_npu(self) ? twins.twin_of(self) : self;
+  at::native::copy_(target, is_npu(source) ? twins.twin_of(source) : source, non_blocking);
+  return self;
+}
+
+at::Tensor& set_empty_(at::Tensor& self) {
+  const FactoryScope scope(self.device(), false);
+  const c10::Storage storage(c10::Storage::use_byte_size_t(), 0, device_allocator(), true);
+  return self.set_(storage, 0, {0}, {});
+}
+
+void record_tensor_stream(at::Tensor& self, c10::Stream stream) {
+  record_stream(self.storage().data_ptr(), stream);
+}
+
+}  // namespace
+
+void register_native_ops(torch::Library& dense) {
+  dense.impl("empty.memory_format", TORCH_FN(empty));
+  dense.impl("empty_strided", TORCH_FN(empty_strided));
+  dense.impl("copy_", TORCH_FN(copy_));
+  dense.impl("set_", TORCH_FN(set_empty_));
+  dense.impl("record_stream", TORCH_FN(record_tensor_stream));
+  dense.impl("view", TORCH_FN(at::native::view));
+  dense.impl("as_strided", TORCH_FN(at::native::as_strided_tensorimpl));
+  dense.impl("_reshape_alias", TORCH_FN(at::native::_reshape_alias));
+}
+
+bool has_compatible_shallow_copy_type(const at::Tensor& self, const at::Tensor& from) {
+  const auto both_have = [&](c10::DispatchKey layout) {
+    return self.key_set().has(layout) && from.key_set().has(layout);
+  };
+  const auto is_cpu_or_npu = [](const at::Tensor& t) { return t.is_cpu() || is_npu(t); };
+  return self.unsafeGetTensorImpl()->has_compatible_shallow_copy_type(from.key_set()) ||
+         (is_cpu_or_npu(self) && is_cpu_or_npu(from) &&
+          (both_have(c10::DispatchKey::Dense) || both_have(c10::DispatchKey::Sparse)));
+}
+
+}  // namespace npu

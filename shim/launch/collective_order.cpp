@@ -1,0 +1,45 @@
+#include "launch/collective_order.h"
+
+namespace npu {
+
+CollectiveOrder::~CollectiveOrder() {
+  if (launched_.done != 0) {
+    release_quietly([&](const npu_device_api& go) { return go.destroy_event(launched_.done); });
+  }
+}
+
+void CollectiveOrder::launch(const char* op, int64_t group, c10::DeviceIndex device,
+                             bool spares_inputs) {
+  is_barrier_ = device < 0;
+  if (is_barrier_) {
+    if (!is_started()) {
+      return;
+    }
+    device = current_device();
+  }
+  npu_collective call{const_cast<char*>(op), group,        current_stream(device), accesses_.data(),
+                      accesses_.size(),      spares_inputs};
+  npu_race race{};
+  check(api().launch(&call, &launched_, &race));
+  report_race(race);
+}
+
+void CollectiveOrder::stream_waits() const {
+  if (is_barrier_) {
+    host_waits();
+  } else if (launched_.done != 0) {
+    check(api().wait_event(launched_.done, current_stream(launched_.stream.device)));
+  }
+}
+
+void CollectiveOrder::host_waits() const {
+  if (launched_.done != 0) {
+    check(api().synchronize_event(launched_.done));
+  }
+}
+
+Optional<c10::Stream> CollectiveOrder::stream() const {
+  return launched_.done != 0 && !is_barrier_ ? to_c10(launched_.stream) : Optional<c10::Stream>();
+}
+
+}  // namespace npu

@@ -1,0 +1,103 @@
+#include "runtime/runtime.h"
+
+#include <atomic>
+#include <mutex>
+
+#include "launch/ordering.h"
+
+namespace npu {
+namespace {
+
+// Both are written once, before has_started is set.
+npu_started started;
+uint64_t start_generation;
+std::atomic<bool> has_started{false};
+
+struct ThreadState {
+  c10::DeviceIndex device = 0;
+  int64_t streams[NPU_MAX_DEVICES] = {};
+};
+thread_local ThreadState this_thread;
+
+}  // namespace
+
+bool is_started() { return has_started.load(std::memory_order_acquire); }
+
+bool is_in_bad_fork() { return is_started() && generation() != start_generation; }
+
+void start() {
+  if (C10_LIKELY(is_started())) {
+    TORCH_CHECK(generation() == start_generation,
+                "Cannot re-initialize NPU in forked subprocess. To use NPU with "
+                "multiprocessing, you must use the 'spawn' start method");
+    return;
+  }
+  npu_started fixed;
+  check(core().device->start(&fixed));
+  static std::once_flag once;
+  std::call_once(once, [&] {
+    started = fixed;
+    start_generation = generation();
+    has_started.store(true, std::memory_order_release);
+  });
+}
+
+void release(void* memory) noexcept {
+  void* empty = nullptr;
+  if (!__atomic_compare_exchange_n(started.drop_box, &empty, memory, /*weak=*/false,
+                                   __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
+    release_quietly([&](const npu_device_api& go) { return go.release(memory); });
+  }
+}
+
+c10::DeviceIndex device_count() {
+  int32_t count = 0;
+  if (is_started()) {
+    count = started.device_count;
+  } else {
+    check(core().device->count(&count));
+  }
+  return static_cast<c10::DeviceIndex>(count);
+}
+
+npu_owner owner_of(const void* address) noexcept {
+  const auto bits = reinterpret_cast<uintptr_t>(address);
+  if (!is_started() || bits >> NPU_ADDRESS_BITS != 0) {
+    return NPU_OWNER_NONE;
+  }
+  return static_cast<npu_owner>(started.owners[bits >> NPU_GRANULE_BITS]);
+}
+
+npu_signals& signals() noexcept { return *started.signals; }
+
+c10::DeviceIndex current_device() noexcept { return this_thread.device; }
+
+void set_device_unchecked(c10::DeviceIndex device) noexcept {
+  if (device >= 0 && device < NPU_MAX_DEVICES) {
+    this_thread.device = device;
+  }
+}
+
+c10::DeviceIndex resolve(int64_t device) {
+  start();
+  if (device == -1) {
+    device = this_thread.device;
+  }
+  TORCH_CHECK(device >= 0 && device < started.device_count,
+              "Invalid device id: there is no npu:", device, ", as this process sees ",
+              started.device_count,
+              " NPU(s). TORCH_NPU_GO_DEVICES and ASCEND_RT_VISIBLE_DEVICES set that number.");
+  return static_cast<c10::DeviceIndex>(device);
+}
+
+npu_stream current_stream(c10::DeviceIndex resolved) noexcept {
+  return {resolved, this_thread.streams[resolved]};
+}
+
+void set_stream(npu_stream stream) {
+  const c10::DeviceIndex device = resolve(stream.device);
+  order_stream_switch(stream);
+  this_thread.streams[device] = stream.id;
+}
+
+}  // namespace npu
