@@ -101,6 +101,7 @@ static npu_error* load_fresh_copy(void) {
     close(copy);
     return load_failure(dlerror());
   }
+  *(pthread_mutex_t**)dlsym(library, "npu_environment_lock") = npu_environment_lock;
   atomic_store(&live_core, core);
   return NULL;
 }
@@ -134,6 +135,7 @@ static void open_gate(void) {
     fstat(own_file, &own_identity);
   }
   pthread_atfork(NULL, NULL, after_fork_in_child);
+  npu_guard_environment();
 }
 
 const npu_gate* npu_open_gate(void) {

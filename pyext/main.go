@@ -6,8 +6,7 @@ package main
 /*
 #cgo CFLAGS: -O2 -Wall
 #include <stdlib.h>
-#include "abi/gate.h"
-extern char** environ;
+#include "internal.h"
 */
 import "C"
 
@@ -43,10 +42,17 @@ func contain(failure **C.npu_error) {
 // environment reads the process's environment as it is now. The os package
 // has only a copy from when Go started, and misses changes to os.environ.
 func environment() map[string]string {
+	var size C.size_t
+	entries := C.npu_copy_environment(&size)
+	if entries == nil {
+		panic("no memory for a copy of the environment")
+	}
+	defer C.free(unsafe.Pointer(entries))
 	variables := map[string]string{}
-	for entry := C.environ; entry != nil && *entry != nil; entry = (**C.char)(unsafe.Add(unsafe.Pointer(entry), unsafe.Sizeof(*entry))) {
-		name, value, _ := strings.Cut(C.GoString(*entry), "=")
-		variables[name] = value
+	for entry := range strings.SplitSeq(C.GoStringN(entries, C.int(size)), "\x00") {
+		if name, value, found := strings.Cut(entry, "="); found {
+			variables[name] = value
+		}
 	}
 	return variables
 }

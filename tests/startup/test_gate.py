@@ -4,8 +4,10 @@ import ctypes
 import functools
 import os
 import signal
+import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -135,3 +137,38 @@ def test_exit_waits_for_the_autograd_thread_to_tidy_up():
             torch._C._stash_obj_in_tls("captured", None)
     """)
     assert result.stdout == "tidied"
+
+
+def ask_while_the_environment_changes():
+    done, answers = threading.Event(), set()
+
+    def keep_asking():
+        while not done.is_set():
+            answers.add(core.call("visible_devices")["count"])
+
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(keep_asking)
+        for index in range(3000):
+            os.environ[f"V{index}"] = "1"
+            if index % 4 == 0:
+                del os.environ[f"V{index // 2}"]
+            time.sleep(0)
+        done.set()
+    asking.result()
+    assert answers == {8}
+    # This starts the device from C++, with the GIL released and no call from Python before it.
+    os.environ["TORCH_NPU_GO_DEVICES"] = "3"
+    torch.ops.aten._pin_memory(torch.ones(1))
+    del os.environ["TORCH_NPU_GO_DEVICES"]
+    return torch.npu.device_count()
+
+
+def test_another_thread_may_change_the_environment():
+    script = """
+        from startup import test_gate as t
+        print(t.exit_code_in_fork(t.ask_while_the_environment_changes))
+        print(t.ask_while_the_environment_changes())
+    """
+    tests = os.path.dirname(os.path.dirname(__file__))
+    path = os.pathsep.join([tests, *sys.path])
+    assert run_python(script, env={"PYTHONPATH": path}).stdout.split() == ["3", "3"]
