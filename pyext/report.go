@@ -27,17 +27,32 @@ type mergedReport struct {
 	Text   string        `json:"text"`
 }
 
+// rolls holds a *report.Roll for each folder of records that this process made.
+var rolls sync.Map
+
+type folderArgument struct {
+	Folder string `json:"folder"`
+}
+
 func init() {
-	expose("flush_record", func(struct{}) (struct{}, error) {
-		flushRecord()
+	expose("sign_off_record", func(struct{}) (struct{}, error) {
+		if recorder := recording.recorder.Load(); recorder != nil {
+			recorder.SignOff()
+		}
 		return struct{}{}, nil
 	})
-	expose("merge_records", func(a struct {
-		Folder string `json:"folder"`
-	}) (mergedReport, error) {
-		records, err := report.Read(a.Folder)
-		merged := report.Merge(records)
-		return mergedReport{merged, merged.Text()}, err
+	expose("open_roll", func(a folderArgument) (struct{}, error) {
+		// A sandbox may forbid the socket, and the folder alone shows most gaps.
+		if roll, err := report.OpenRoll(a.Folder); err == nil {
+			rolls.Store(a.Folder, roll)
+		}
+		return struct{}{}, nil
+	})
+	expose("merge_records", func(a folderArgument) (mergedReport, error) {
+		stored, _ := rolls.LoadAndDelete(a.Folder)
+		roll, _ := stored.(*report.Roll)
+		merged := report.Summarize(a.Folder, roll)
+		return mergedReport{merged, merged.Text()}, nil
 	})
 }
 
@@ -53,7 +68,6 @@ func startRecording(npus *device.Runtime) {
 		}
 		recorder := report.NewRecorder(variables[recordsVariable], func() report.Record { return observe(npus) })
 		recording.recorder.Store(recorder)
-		flushRecord()
 		go recorder.Follow(time.Tick(recordInterval))
 	})
 }
@@ -61,10 +75,9 @@ func startRecording(npus *device.Runtime) {
 // recordRank keeps the first rank that it is given, which is the one in the whole job.
 func recordRank(rank int) { recording.rank.CompareAndSwap(nil, &rank) }
 
-// A process may outlive the launcher and its folder, and must not fail for that.
 func flushRecord() {
 	if recorder := recording.recorder.Load(); recorder != nil {
-		_ = recorder.Flush()
+		recorder.Flush()
 	}
 }
 

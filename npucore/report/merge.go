@@ -20,6 +20,7 @@ type Report struct {
 	Findings    []Finding `json:"findings"`
 	Memory      []Memory  `json:"memory"`
 	Collectives []Traffic `json:"collectives"`
+	Incomplete  []string  `json:"incomplete"` // why something may be missing
 }
 
 // Finding stands for one kind of finding on one line, in any number of processes.
@@ -36,6 +37,7 @@ func Merge(records []Record) Report {
 	report := Report{
 		Version: Version, Processes: len(records), Chips: []string{}, Strict: len(records) > 0,
 		Findings: mergeFindings(records), Memory: mergeMemory(records), Collectives: mergeTraffic(records),
+		Incomplete: []string{},
 	}
 	for _, record := range records {
 		report.Strict = report.Strict && record.Strict

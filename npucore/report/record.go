@@ -5,10 +5,10 @@ package report
 
 import (
 	"encoding/json"
-	"fmt"
+	"errors"
+	"hash/crc32"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"torchnpugo/npucore/findings"
@@ -21,6 +21,7 @@ type Record struct {
 	Strict      bool
 	Started     time.Time
 	Written     time.Time
+	SignedOff   bool // the process did not expect to write again
 	Findings    []findings.Entry
 	Memory      []Memory
 	Collectives []Traffic
@@ -43,40 +44,38 @@ type Traffic struct {
 
 const recordSuffix = ".json"
 
-// Write replaces the record of that name in one step, so that a process killed
-// meanwhile leaves its previous one.
-func (r Record) Write(folder, name string) error {
+// envelope is a record's file. Damage may well leave valid JSON, hence the checksum.
+type envelope struct {
+	Record   json.RawMessage
+	Checksum uint32
+}
+
+// write replaces the record's file in one step. A write that fails, or a
+// process killed meanwhile, leaves the previous record and the draft beside it.
+func (r Record) write(draft, file string) error {
 	text, err := json.Marshal(r)
+	if err == nil {
+		text, err = json.Marshal(envelope{text, crc32.ChecksumIEEE(text)})
+	}
 	if err != nil {
 		return err
 	}
-	draft := filepath.Join(folder, name)
 	if err := os.WriteFile(draft, text, 0o600); err != nil {
 		return err
 	}
-	return os.Rename(draft, draft+recordSuffix)
+	return os.Rename(draft, file)
 }
 
-// Read returns the records in a folder.
-func Read(folder string) ([]Record, error) {
-	files, err := os.ReadDir(folder)
+func read(folder, name string) (*Record, error) {
+	text, err := os.ReadFile(filepath.Join(folder, name+recordSuffix))
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the job's records: %w", err)
+		return nil, err
 	}
-	var records []Record
-	for _, file := range files {
-		if !strings.HasSuffix(file.Name(), recordSuffix) {
-			continue
-		}
-		var record Record
-		text, err := os.ReadFile(filepath.Join(folder, file.Name()))
-		if err == nil {
-			err = json.Unmarshal(text, &record)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("cannot read the record %s: %w", file.Name(), err)
-		}
-		records = append(records, record)
+	var file envelope
+	var record Record
+	if json.Unmarshal(text, &file) != nil || crc32.ChecksumIEEE(file.Record) != file.Checksum ||
+		json.Unmarshal(file.Record, &record) != nil {
+		return nil, errors.New("it is damaged")
 	}
-	return records, nil
+	return &record, nil
 }

@@ -9,16 +9,25 @@ import (
 
 // Text renders the report for a terminal.
 func (r Report) Text() string {
-	if r.Processes == 0 {
+	if r.Processes == 0 && len(r.Incomplete) == 0 {
 		return "No process used the built-in NPU, so nothing was checked.\n"
 	}
 	var text strings.Builder
-	mode := ""
+	chips, mode := "", ""
+	if len(r.Chips) > 0 {
+		chips = " on " + printable(strings.Join(r.Chips, ", "))
+	}
 	if r.Strict {
 		mode = " in strict mode"
 	}
-	fmt.Fprintf(&text, "%s from %s on %s%s.\n", count(len(r.Findings), "finding", "findings"),
-		count(r.Processes, "process", "processes"), printable(strings.Join(r.Chips, ", ")), mode)
+	fmt.Fprintf(&text, "%s from %s%s%s.\n", count(len(r.Findings), "finding", "findings"),
+		count(r.Processes, "process", "processes"), chips, mode)
+	if len(r.Incomplete) > 0 {
+		text.WriteString("\nThis summary may be incomplete\n")
+	}
+	for _, gap := range r.Incomplete {
+		fmt.Fprintf(&text, "  %s\n", printable(gap))
+	}
 	for _, f := range r.Findings {
 		fmt.Fprintf(&text, "\n%s:%d: %s%s\n  %s\n  Remedy: %s\n", printable(f.File), f.Line, f.Kind,
 			ranksText(f.Ranks), printable(f.Headline()), f.Remedy)

@@ -3,8 +3,6 @@ package report
 import (
 	"encoding/json"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -78,28 +76,11 @@ func TestTheOrderOfRecordsDoesNotMatter(t *testing.T) {
 func TestAnEmptyReportSaysSoAndHasLists(t *testing.T) {
 	text, err := json.Marshal(Merge(nil))
 	require.NoError(t, err)
-	assert.JSONEq(t, `{"version":1,"processes":0,"chips":[],"strict":false,"findings":[],"memory":[],"collectives":[]}`, string(text))
+	assert.JSONEq(t, `{"version":1,"processes":0,"chips":[],"strict":false,"findings":[],"memory":[],"collectives":[],"incomplete":[]}`, string(text))
 	assert.Contains(t, Merge(nil).Text(), "nothing was checked")
 }
 
 func TestAFileNameStaysText(t *testing.T) {
 	text := Merge([]Record{record(0, 0, 1, 0, 2, entry("训练\x1b[2J\n.py", 1))}).Text()
 	assert.Contains(t, text, `训练\x1b[2J\n.py:1`)
-}
-
-func TestARecorderKeepsOneRecordCurrent(t *testing.T) {
-	folder, chip := t.TempDir(), "first"
-	recorder := NewRecorder(folder, func() Record { return Record{Chip: chip} })
-	require.NoError(t, recorder.Flush())
-	chip = "second"
-	ticks := make(chan time.Time, 1)
-	ticks <- time.Now()
-	close(ticks)
-	recorder.Follow(ticks)
-	require.NoError(t, os.WriteFile(filepath.Join(folder, "draft-of-a-killed-process"), []byte("{"), 0o600))
-
-	records, err := Read(folder)
-	require.NoError(t, err)
-	require.Len(t, records, 1)
-	assert.Equal(t, "second", records[0].Chip)
 }

@@ -1,6 +1,7 @@
 """What makes a tree of processes one job: each activates the package, and all share a report."""
 
 import os
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,15 @@ _BOOT_FOLDER = str(Path(__file__).resolve().with_name("boot"))
 class Summary(NamedTuple):
     report: dict[str, Any]
     text: str
+
+
+def make_records_folder() -> str:
+    """Also listens for processes that cannot write to it. The caller removes it."""
+    from . import core
+
+    folder = tempfile.mkdtemp(prefix="torch-npu-go-")
+    core.call("open_roll", folder=folder)
+    return folder
 
 
 def environment(records: str) -> dict[str, str]:

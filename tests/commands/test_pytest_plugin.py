@@ -146,6 +146,7 @@ def test_a_suite_with_ranks(tmp_path):
     assert output.partition("warnings summary")[2].count("Warning: heard from a rank") == 1
     summary = output.partition("Ascend findings")[2]
     assert "test_suite.py:9: dtype" in summary and ": float64 (ranks 0, 1)" in summary
+    assert "may be incomplete" in summary and "(rank 1) was killed" in summary
 
 
 STARTS_AT_IMPORT = """
@@ -165,6 +166,7 @@ def test_the_users_settings_win_even_if_collection_starts_the_device(tmp_path):
     output, results = run_pytest(tmp_path, STARTS_AT_IMPORT, "--npu", "-n1", env=env)
     assert [verdict for verdict, _ in results.values()] == ["passed"], output
     assert "test_suite.py:8: collective (ranks 0, 1)" in output
+    assert "incomplete" not in output
 
 
 WITHOUT = """

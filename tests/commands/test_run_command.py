@@ -68,6 +68,7 @@ def test_a_script_for_the_vendors_package_runs_unedited(tmp_path):
     assert result.returncode == 0, result.stderr
     summary = json.loads(report.read_text())
     assert (summary["version"], summary["strict"], summary["findings"]) == (1, True, [])
+    assert summary["incomplete"] == []
     assert [card["card"] for card in summary["memory"]] == [0, 1]
     assert {"all_gather", "reduce_scatter"} <= {c["collective"] for c in summary["collectives"]}
 
@@ -110,6 +111,72 @@ def test_one_summary_covers_all_ranks_however_they_end(tmp_path):
     peaks = [(m["peak_allocated_bytes"] >> 20, m["capacity_bytes"]) for m in summary["memory"]]
     assert peaks == [(3, 1 << 30), (5, 1 << 30)]
     assert summary["collectives"] == [{"collective": "all_reduce", "calls": 2, "bytes": 2048}]
+    [gap] = summary["incomplete"]
+    assert "(rank 0) was killed" in gap and gap in result.stderr
+
+
+def test_a_job_whose_processes_all_end_on_purpose_is_complete(tmp_path):
+    source = """
+        import multiprocessing, os, pickle, torch
+
+        def work(card):
+            torch.empty(3 << 20, dtype=torch.uint8, device=f"npu:{card}")
+            return card
+
+        fork = multiprocessing.get_context("fork")
+        rank = fork.Process(target=work, args=(0,))
+        rank.start(), rank.join()
+        with fork.Pool(1) as pool:
+            pool.map(work, [4])
+        list(torch.utils.data.DataLoader([5], num_workers=1, batch_size=None, collate_fn=work))
+        work(1)
+        list(torch.utils.data.DataLoader(range(2), num_workers=1))
+        work(2)
+        pickle.loads(pickle.dumps(os._exit))(0)
+    """
+    report = tmp_path / "report.json"
+    result = run("--report", report, "--", sys.executable, script(tmp_path, source))
+    summary = json.loads(report.read_text())
+    assert (result.returncode, summary["processes"], summary["incomplete"]) == (0, 4, [])
+    assert {0, 1, 2, 5} <= {card["card"] for card in summary["memory"]}
+    assert "incomplete" not in result.stderr
+
+
+def test_records_that_cannot_be_written_are_named(tmp_path):
+    source = """
+        import multiprocessing, os, resource, torch
+
+        def allow_files_of(size):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+        def never_writes():
+            os.environ["_TORCH_NPU_GO_RECORDS"] = "/proc/self" + os.environ["_TORCH_NPU_GO_RECORDS"]
+            torch.ones(1, device="npu").double()
+
+        def stops_writing():
+            x = torch.ones(1, device="npu")
+            allow_files_of(0)
+            x.double()
+
+        def recovers():
+            stops_writing()
+            allow_files_of(resource.RLIM_INFINITY)
+
+        for work in never_writes, stops_writing, recovers:
+            process = multiprocessing.get_context("fork").Process(target=work)
+            process.start(), process.join()
+            print(process.pid)
+    """
+    report = tmp_path / "report.json"
+    result = run("--report", report, "--", sys.executable, script(tmp_path, source))
+    summary = json.loads(report.read_text())
+    never, stops, _ = result.stdout.split()
+    assert {gap.partition(")")[0] for gap in summary["incomplete"]} == {
+        f"Process {never} could not write its record (no such file or directory",
+        f"Process {stops} could not write its record (file too large",
+    }
+    assert (result.returncode, len(summary["findings"])) == (0, 1)
+    assert "This summary may be incomplete" in result.stderr
 
 
 def test_a_python_that_needs_no_torch_loads_none_and_keeps_its_sitecustomize(tmp_path):

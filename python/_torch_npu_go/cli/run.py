@@ -3,9 +3,9 @@
 import argparse
 import json
 import os
+import shutil
 import signal
 import sys
-import tempfile
 import time
 from collections.abc import Iterable
 
@@ -33,12 +33,15 @@ def main(arguments: argparse.Namespace) -> int:
     _apply_settings(arguments)
     if arguments.report is not None:
         _require_writable(arguments.report)
-    with tempfile.TemporaryDirectory(prefix="torch-npu-go-", ignore_cleanup_errors=True) as records:
+    try:
+        records = job.make_records_folder()
+    except OSError as error:
+        raise CommandError(f"cannot make a folder for the records: {error}. Set TMPDIR.") from None
+    try:
         status = _wait(_spawn(command, os.environ | job.environment(records), outer_mask))
-        try:
-            summary = job.summarize(records)
-        except RuntimeError as error:
-            raise CommandError(error, status or 2) from None
+        summary = job.summarize(records)
+    finally:
+        shutil.rmtree(records, ignore_errors=True)
     try:
         if arguments.report is not None:
             report = summary.report | {"command": command, "exit_status": status}

@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import tempfile
 
 import pytest
 
@@ -24,7 +23,7 @@ def activate(config: pytest.Config) -> None:
     # Under xdist or `torch-npu-go run`, the folder is the parent's.
     records = os.environ.get(job.RECORDS_VARIABLE)
     if not records:
-        records = tempfile.mkdtemp(prefix="torch-npu-go-")
+        records = job.make_records_folder()
         config.add_cleanup(lambda: shutil.rmtree(records, ignore_errors=True))
     variables = pytest.MonkeyPatch()
     config.add_cleanup(variables.undo)
@@ -68,7 +67,7 @@ class _Summary:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        core.call("flush_record")
+        core.call("sign_off_record")
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         if rank.is_builtin():

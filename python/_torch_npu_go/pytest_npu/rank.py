@@ -149,7 +149,7 @@ class _Protocol:
         with warnings.catch_warnings(record=True) as caught:
             sections = runtestprotocol(item, log=False, nextitem=None)[-1].sections
         self._outcome.sections, self._outcome.warnings = sections, list(map(_portable, caught))
-        core.call("flush_record")
+        core.call("sign_off_record")
         own.leave(self._outcome)
         if self._outcome.status == "passed" and dist.is_initialized():
             dist.destroy_process_group()

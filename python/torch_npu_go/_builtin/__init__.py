@@ -8,7 +8,7 @@ from types import ModuleType
 import torch
 
 from . import aten
-from .bridge import findings, shim
+from .bridge import findings, record, shim
 
 
 def install() -> None:
@@ -24,6 +24,7 @@ def install() -> None:
         )
     shim.load()
     findings.install()
+    record.install()
     aten.register()
     torch.utils.rename_privateuse1_backend("npu")
     torch_npu = _import_torch_npu()

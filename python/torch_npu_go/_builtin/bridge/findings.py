@@ -1,16 +1,13 @@
 """Carries a finding to Go with the user's line, and Go's verdict back to the user."""
 
-import atexit
-import os
 import sys
 import warnings
 
 import torch
 
-from _torch_npu_go import core, job
+from _torch_npu_go import core
 
 from ..._warning import AscendWarning
-from . import shim
 from .user_line import module_of, user_frame
 
 # What these modules ask of a card is none of the user's doing, and harms no result.
@@ -28,8 +25,6 @@ _kernels = torch.library.Library("_torch_npu_go", "IMPL")
 
 def install() -> None:
     _kernels.impl("report", _report_kernel, "CPU")
-    if os.environ.get(job.RECORDS_VARIABLE):
-        _flush_record_at_exit()
 
 
 def report(kind: str, op: str = "", detail: str = "", scalar_type: int = 0) -> str:
@@ -57,12 +52,6 @@ def report(kind: str, op: str = "", detail: str = "", scalar_type: int = 0) -> s
     return str(verdict["error"])
 
 
-def flush_record() -> None:
-    """Bring this process's part of the job's report up to date."""
-    if shim.is_started() and not shim.is_in_bad_fork():
-        core.call("flush_record")
-
-
 def _report_kernel(kind: str, op: str, detail: str, scalar_type: int) -> str:
     """Implements the op of shim/launch/findings.cpp."""
     caller = sys._getframe().f_back
@@ -73,15 +62,3 @@ def _report_kernel(kind: str, op: str, detail: str, scalar_type: int) -> str:
     if kind == "complex" and sys.modules["torch_npu"].npu.is_jit_compile_false():
         return ""
     return report(kind, op, detail, scalar_type)
-
-
-def _flush_record_at_exit() -> None:
-    from multiprocessing import util
-
-    # A worker that multiprocessing has forked skips atexit, and drops its parent's finalizers.
-    def add_finalizer(_: object = None) -> None:
-        util.Finalize(None, flush_record, exitpriority=0)
-
-    atexit.register(flush_record)
-    add_finalizer()
-    util.register_after_fork(_kernels, add_finalizer)

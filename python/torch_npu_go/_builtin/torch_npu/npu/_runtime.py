@@ -13,7 +13,7 @@ from typing import TypeVar
 import torch
 
 from _torch_npu_go import core
-from torch_npu_go._builtin.bridge import shim
+from torch_npu_go._builtin.bridge import record, shim
 
 from ..utils._error_code import ErrCode, pta_error
 
@@ -64,6 +64,7 @@ def _lazy_init() -> None:
         if _initialized or _starting:
             return
         shim.start()
+        record.note_start()
         count = core.call("visible_devices")["count"]
         default_generators = tuple(shim.default_generator(index) for index in range(count))
         _starting = True
