@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import torch_npu_go
 from support.processes import run_fresh, run_python
-from torch_npu_go.patches import _table
+from torch_npu_go.patches._engine import table
 
 import torch_npu  # isort: skip
 
@@ -143,7 +143,7 @@ def test_every_layer_that_takes_a_device():
 def keywords_that_aliases_lose():
     torch_npu_go.patches.revert("cuda")
     lost = {}
-    for entry in _table.entries():
+    for entry in table.entries():
         if entry.module == "torch.cuda" and entry.action in ("alias", "answer"):
             name = entry.target.partition(":")[2]
             cuda, npu = getattr(torch.cuda, name, None), getattr(torch.npu, name, None)

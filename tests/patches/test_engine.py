@@ -13,7 +13,7 @@ import torch
 
 from support.processes import run_fresh, run_python
 from torch_npu_go import patches
-from torch_npu_go.patches import _engine, _slots, _table
+from torch_npu_go.patches._engine import slots, table
 
 GROUPS = "cuda", "device", "fsdp", "deepspeed"
 
@@ -23,13 +23,13 @@ def states(group):
 
 
 def needed():
-    ours = (e for e in _table.entries() if e.group != "deepspeed" and not _table.why_unneeded(e))
+    ours = (e for e in table.entries() if e.group != "deepspeed" and not table.why_unneeded(e))
     return [e for e in ours if importlib.util.find_spec(e.module.partition(".")[0])]
 
 
 def targets():
     """What the target of each needed entry is now, in the modules that are loaded."""
-    return {e: _slots.slot(e.target).get() for e in needed() if e.module in sys.modules}
+    return {e: slots.slot(e.target).get() for e in needed() if e.module in sys.modules}
 
 
 def walk_the_table():
@@ -40,7 +40,7 @@ def walk_the_table():
         patches.revert(group)
     originals, environment = targets(), dict(os.environ)
     for entry, original in originals.items():
-        assert entry.presence or original is not _slots.NOTHING, entry.name
+        assert entry.presence or original is not slots.NOTHING, entry.name
 
     for order in (GROUPS, GROUPS[::-1]):
         for group in GROUPS:
@@ -53,7 +53,7 @@ def walk_the_table():
                 continue
             assert state[entry.group, entry.name] == "applied", entry.name
             if entry.action == "alias":
-                assert patched[entry] is _slots.load(entry.source), entry.name
+                assert patched[entry] is slots.load(entry.source), entry.name
             elif entry.action != "install":
                 assert patched[entry] is not original, entry.name
 
@@ -76,7 +76,7 @@ def test_every_entry_applies_once_and_reverts_to_the_same_object():
 
 
 def cuda_targets_left_out():
-    present = {e.name for e, found in targets().items() if found is not _slots.NOTHING}
+    present = {e.name for e, found in targets().items() if found is not slots.NOTHING}
     return [name for name, state in states("cuda").items() if state == "absent" and name in present]
 
 
@@ -109,8 +109,8 @@ def apply_with_two_targets_missing():
     patches.revert("cuda")
     originals = targets()
     with (
-        _slots.slot("torch.cuda:set_device").holding(_slots.NOTHING),
-        _slots.slot("torch.cuda:seed_all").holding(_slots.NOTHING),
+        slots.slot("torch.cuda:set_device").holding(slots.NOTHING),
+        slots.slot("torch.cuda:seed_all").holding(slots.NOTHING),
         pytest.raises(patches.PatchError) as raised,
     ):
         patches.apply("cuda")
@@ -133,12 +133,12 @@ def import_libraries_later(folder):
     (folder / "sound.py").write_text("def first(): ...\n")
     (folder / "changed.py").write_text("def first(): ...\n")
     sys.path.insert(0, str(folder))
-    like = next(entry for entry in _table.entries() if entry.name == "torch.cuda.init")
-    table = [
+    like = next(entry for entry in table.entries() if entry.name == "torch.cuda.init")
+    rows = [
         dataclasses.replace(like, group="trial", name=target, target=target, source="os:getpid")
         for target in ("sound:first", "changed:first", "changed:second")
     ]
-    _engine._table.entries = lambda: table
+    table.entries = lambda: rows
 
     patches.apply("trial")
     assert set(states("trial").values()) == {"pending"}

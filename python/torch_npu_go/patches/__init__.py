@@ -5,6 +5,6 @@
 - `"fsdp"` and `"deepspeed"` mend the releases of those that cannot train on NPUs.
 """
 
-from ._engine import PatchError, Status, apply, revert, status
+from ._engine.groups import PatchError, Status, apply, revert, status
 
 __all__ = ["PatchError", "Status", "apply", "revert", "status"]

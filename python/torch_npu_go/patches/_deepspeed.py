@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from ._slots import Slot
+from ._engine.slots import Slot
 
 _CANN_VARIABLE = "ASCEND_HOME_PATH"
 _VENDOR_LIBRARIES = ("-lascendcl", "-ltorch_npu")

@@ -2,19 +2,19 @@
 
 from _torch_npu_go.import_hooks import when_imported
 
-from . import _engine, _table
+from ._engine import groups, table
 
 
 def apply(map_cuda: bool) -> None:
-    _engine.apply("device")
-    _engine.apply("fsdp")
-    _engine.apply("deepspeed")
-    if _table.runtime() == "vendor":
+    groups.apply("device")
+    groups.apply("fsdp")
+    groups.apply("deepspeed")
+    if table.runtime() == "vendor":
         # The vendor's mapping cannot be undone, so ours always goes on top of it.
         when_imported(
             "torch_npu.contrib.transfer_to_npu",
-            lambda _: _engine.apply("cuda"),
-            before=lambda: _engine.revert("cuda"),
+            lambda _: groups.apply("cuda"),
+            before=lambda: groups.revert("cuda"),
         )
     if map_cuda:
-        _engine.apply("cuda")
+        groups.apply("cuda")

@@ -8,7 +8,7 @@ import torch
 
 from _torch_npu_go import _native
 
-from ._slots import Slot
+from ._engine.slots import Slot
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ._slots import Slot
+from ._engine.slots import Slot
 
 
 class DeviceType(str):

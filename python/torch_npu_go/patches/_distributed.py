@@ -6,8 +6,8 @@ from typing import Any
 
 import torch.distributed
 
-from . import _callers
-from ._slots import load
+from ._engine import callers
+from ._engine.slots import load
 
 
 def is_hccl_available() -> bool:
@@ -15,13 +15,13 @@ def is_hccl_available() -> bool:
 
 
 def gloo_serves_the_npu(original: Callable[..., None]) -> Callable[..., None]:
-    users = _callers.users()
+    users = callers.users()
 
     def configure(self: Any, backend: Any) -> None:
         original(self, backend)
         served = self.device_backend_map
         wants_gloo = "gloo" in (served.get("cuda"), served.get("npu")) and _npu_says("is_available")
-        if wants_gloo and users[_callers.module_behind("torch.distributed", "torch_npu")]:
+        if wants_gloo and users[callers.module_behind("torch.distributed", "torch_npu")]:
             served.pop("cuda", None)
             served["npu"] = "hccl"
 

@@ -11,8 +11,9 @@ from typing import Any
 
 import torch
 
-from . import _actions, _callers, _device_type, _namespace, _tensors
-from ._slots import NOTHING, MissingName, Slot
+from . import _device_type, _namespace, _tensors
+from ._engine import actions, callers
+from ._engine.slots import NOTHING, MissingName, Slot
 
 _CONSTANTS = "torch._dynamo.variables.constant"
 # What a variable's attribute look-up has been called, newest first.
@@ -24,7 +25,7 @@ def _constant(value: object) -> Any:
 
 
 def is_cuda(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    users = _callers.users()
+    users = callers.users()
 
     def trace(tensor: Any, tracer: Any) -> Any:
         if tensor.device is not None and users[tracer.f_globals.get("__name__")]:
@@ -49,7 +50,7 @@ def convert_by_name(original: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextlib.contextmanager
 def trace_device_type(variable: Slot) -> Iterator[None]:
-    users = _callers.users()
+    users = callers.users()
     candidates = (Slot(variable.get(), name) for name in _LOOK_UPS)
     look_up = next((slot for slot in candidates if slot.get() is not NOTHING), None)
     if look_up is None:
@@ -74,7 +75,7 @@ def fold_replacements(folded: Slot) -> Iterator[None]:
     """Dynamo lists, by identity, the functions that it folds, and which of a pair it met depends
     on when it was imported. Both stay listed after a revert, which is harmless."""
     for table in (folded.get(), folded.owner.constant_fold_functions_need_guards):
-        for pair in _actions.swaps.values():
+        for pair in actions.swaps.values():
             if all(map(callable, pair)) and any(function in table for function in pair):
                 table.update(dict.fromkeys(pair))
     yield
@@ -89,9 +90,9 @@ def leave_answers_uncompiled(skip_code: Slot) -> Iterator[None]:
                 skip(inner)
 
     for function in (
-        _callers.answering_function,
-        _callers.answering_attribute,
-        _callers._asking_module,
+        callers.answering_function,
+        callers.answering_attribute,
+        callers._asking_module,
         _device_type.of,
         _tensors.is_cuda,
     ):

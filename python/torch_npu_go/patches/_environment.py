@@ -9,8 +9,8 @@ from typing import Any
 
 from _torch_npu_go import core
 
-from . import _table
-from ._slots import Slot
+from ._engine import table
+from ._engine.slots import Slot
 
 
 @contextlib.contextmanager
@@ -37,7 +37,7 @@ def follow(putenv: Slot) -> Iterator[None]:
 
 
 def _derive() -> None:
-    _carry_out(core.call("derive_variables", runtime=_table.runtime()))
+    _carry_out(core.call("derive_variables", runtime=table.runtime()))
 
 
 def _carry_out(changes: dict[str, Any]) -> None:

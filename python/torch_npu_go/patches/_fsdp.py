@@ -8,7 +8,7 @@ import torch
 from _torch_npu_go import core
 
 from . import _tensors
-from ._slots import load
+from ._engine.slots import load
 
 
 class _NpuForCuda(type):

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.library import Library
 
-from . import _callers
+from ._engine import callers
 
 _NPU_KEYS = {
     "CUDA": "PrivateUse1",
@@ -40,12 +40,12 @@ def key_for_device(original: Callable[[str], str]) -> Callable[[str], str]:
 
 
 def impl(original: Callable[..., None]) -> Callable[..., None]:
-    users = _callers.users()
+    users = callers.users()
 
     def register(self: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> None:
         key = dispatch_key or self.dispatch_key
         npu_key = _NPU_KEYS.get(key, "")
-        lends = npu_key and users[_callers.module_behind("torch.library", "torch._library")]
+        lends = npu_key and users[callers.module_behind("torch.library", "torch._library")]
         op = _qualified(self.ns, op_name)
         if earlier := _loans.pop((op, npu_key if lends else key), None):
             earlier.destroy()

@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import _arguments
-from ._slots import load
+from ._engine import arguments
+from ._engine.slots import load
 
 _SUCCESS = 0  # cudaSuccess
 
@@ -14,7 +14,7 @@ _SUCCESS = 0  # cudaSuccess
 def autograd_profile(original: Callable[..., None]) -> Callable[..., None]:
     def initialize(self: object, *args: Any, **kwargs: Any) -> None:
         device = "cuda" if kwargs.pop("use_cuda", False) else kwargs.pop("use_device", None)
-        original(self, *args, **{**kwargs, "use_device": _arguments.device_type(device)})
+        original(self, *args, **{**kwargs, "use_device": arguments.device_type(device)})
 
     return initialize
 

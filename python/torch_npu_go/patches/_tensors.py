@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ._slots import Slot
+from ._engine.slots import Slot
 
 _CUDA_TYPES, _NPU_TYPES = "torch.cuda.", "torch.npu."
 

@@ -47,7 +47,7 @@ def runtime() -> str | None:
     torch_npu = sys.modules.get("torch_npu")
     if torch_npu is None:
         return None
-    is_ours = Path(torch_npu.__file__ or "").is_relative_to(Path(__file__).parents[1])
+    is_ours = Path(torch_npu.__file__ or "").is_relative_to(Path(__file__).parents[2])
     return "builtin" if is_ours else "vendor"
 
 

@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 
+from . import PATCHES
+
 NOTHING: Any = object()
 _HEAP_TYPE = 1 << 9
 
@@ -68,7 +70,7 @@ def load(source: str) -> Any:
 
 
 def _import(module: str) -> Any:
-    return importlib.import_module(module, __package__)
+    return importlib.import_module(module, PATCHES)
 
 
 def _follow(found: Any, names: list[str], reference: str) -> Any:

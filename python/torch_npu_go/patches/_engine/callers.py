@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 from _torch_npu_go import core
 
+from . import PATCHES
+
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
 # One answer may stand in front of another, and neither is the caller.
@@ -48,7 +50,7 @@ def among(prefixes: list[str]) -> Callers:
 
 def module_behind(*intermediaries: str) -> object:
     """The module that called a patched function, by way of these modules or packages or not."""
-    passed = tuple(f"{name}." for name in (*intermediaries, __package__))
+    passed = tuple(f"{name}." for name in (*intermediaries, PATCHES))
     caller = sys._getframe().f_back
     while caller is not None and f"{caller.f_globals.get('__name__')}.".startswith(passed):
         caller = caller.f_back

@@ -10,9 +10,8 @@ import torch
 
 from _torch_npu_go import core
 
-from . import _checkpoints
-from ._callers import compile_time_constant
-from ._slots import MissingName
+from .callers import compile_time_constant
+from .slots import MissingName
 
 
 def device_type(value: Any) -> Any:
@@ -30,6 +29,19 @@ def _translate_backend(text: str) -> str:
     return str(core.call("translate_backend", text=text))
 
 
+def map_location(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    twins = {twin_tag(tag): place for tag, place in value.items() if isinstance(tag, str)}
+    twins.pop("", None)
+    return {**twins, **value}
+
+
+@functools.lru_cache(maxsize=256)
+def twin_tag(tag: str) -> str:
+    return str(core.call("twin_tag", text=tag))
+
+
 def activities(values: Any) -> Any:
     if values is None:
         return None
@@ -40,7 +52,7 @@ def activities(values: Any) -> Any:
 _KINDS: dict[str, Callable[[Any], Any]] = {
     "device_type": device_type,
     "backend": backend,
-    "map_location": _checkpoints.map_location,
+    "map_location": map_location,
     "activities": activities,
 }
 

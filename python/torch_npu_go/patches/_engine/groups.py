@@ -12,9 +12,9 @@ from typing import Literal, TypedDict
 
 from _torch_npu_go.import_hooks import when_imported
 
-from . import _actions, _table
-from ._slots import MissingName
-from ._table import Entry
+from . import actions, table
+from .slots import MissingName
+from .table import Entry
 
 State = Literal["applied", "pending", "off", "unneeded", "absent", "failed"]
 
@@ -52,7 +52,7 @@ def apply(group: str) -> None:
     An entry for a module that is not loaded yet takes effect when that module is imported.
     """
     entries = _entries_of(group)
-    if _table.runtime() is None:
+    if table.runtime() is None:
         raise PatchError(
             f"The {group!r} patches need an NPU runtime, and none is on. "
             "Install the vendor's torch_npu, or set TORCH_NPU_GO_RUNTIME=builtin."
@@ -92,7 +92,7 @@ def status() -> list[Status]:
     version or runtime; `absent`, for a name that not every release has; or `failed`.
     """
     with _lock:
-        return [_status_of(entry) for entry in _table.entries()]
+        return [_status_of(entry) for entry in table.entries()]
 
 
 def _status_of(entry: Entry) -> Status:
@@ -101,7 +101,7 @@ def _status_of(entry: Entry) -> Status:
         state, detail = "applied", ""
     elif entry in _left_out:
         state, detail = _left_out[entry]
-    elif why := _table.why_unneeded(entry):
+    elif why := table.why_unneeded(entry):
         state, detail = "unneeded", why
     elif entry.group in _groups_on:
         state, detail = "pending", f"until {entry.module} is imported"
@@ -119,9 +119,9 @@ def _status_of(entry: Entry) -> Status:
 
 
 def _entries_of(group: str) -> list[Entry]:
-    entries = [entry for entry in _table.entries() if entry.group == group]
+    entries = [entry for entry in table.entries() if entry.group == group]
     if not entries:
-        groups = ", ".join(map(repr, dict.fromkeys(entry.group for entry in _table.entries())))
+        groups = ", ".join(map(repr, dict.fromkeys(entry.group for entry in table.entries())))
         raise ValueError(f"There is no patch group {group!r}. The groups are {groups}.")
     return entries
 
@@ -144,11 +144,11 @@ def _apply_together(entries: Iterable[Entry]) -> dict[Entry, Exception]:
 
 
 def _apply_one(entry: Entry) -> bool:
-    if _table.why_unneeded(entry):
+    if table.why_unneeded(entry):
         return False
     undo = contextlib.ExitStack()
     try:
-        undo.enter_context(_actions.perform(entry))
+        undo.enter_context(actions.perform(entry))
     except MissingName as error:
         if not entry.presence:
             raise
@@ -173,7 +173,7 @@ def _apply_to_new_module(module: str, _: object) -> None:
         _apply_or_warn(
             [
                 entry
-                for entry in _table.entries()
+                for entry in table.entries()
                 if entry.module == module and entry.group in _groups_on and entry not in _left_out
             ]
         )
@@ -185,7 +185,7 @@ def _apply_or_warn(entries: list[Entry]) -> None:
     if not failures:
         return
     for entry in entries:
-        if entry not in _journal and entry not in _left_out and not _table.why_unneeded(entry):
+        if entry not in _journal and entry not in _left_out and not table.why_unneeded(entry):
             _left_out[entry] = "failed", str(failures.get(entry, "undone with one that failed"))
     warnings.warn(_describe(failures), RuntimeWarning, stacklevel=2)
 

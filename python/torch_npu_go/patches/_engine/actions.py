@@ -8,8 +8,8 @@ from typing import Any
 
 from torch.jit import _builtins as script_builtins
 
-from . import _arguments, _callers, _slots
-from ._table import Entry
+from . import arguments, callers, slots
+from .table import Entry
 
 # The original and the replacement of each attribute that is replaced now.
 swaps: dict[Entry, tuple[Any, Any]] = {}
@@ -17,11 +17,11 @@ swaps: dict[Entry, tuple[Any, Any]] = {}
 
 @contextlib.contextmanager
 def perform(entry: Entry) -> Iterator[None]:
-    slot = _slots.slot(entry.target)
+    slot = slots.slot(entry.target)
     original = slot.get()
-    if original is _slots.NOTHING and entry.presence != "created":
-        raise _slots.missing(entry.target)
-    source: Any = _slots.load(entry.source) if entry.source else None
+    if original is slots.NOTHING and entry.presence != "created":
+        raise slots.missing(entry.target)
+    source: Any = slots.load(entry.source) if entry.source else None
     if entry.action == "install":
         with source(slot):
             yield
@@ -39,12 +39,12 @@ def _replacement(entry: Entry, source: Any, original: Any) -> Any:
     if isinstance(original, staticmethod):
         return staticmethod(_replacement(entry, source, original.__func__))
     if entry.action == "answer":
-        callers = _callers.among(entry.callers) if entry.callers else _callers.users()
+        asking = callers.among(entry.callers) if entry.callers else callers.users()
         if not callable(original):
-            return _callers.answering_attribute(callers, source, original, entry.target)
-        made = _callers.answering_function(callers, source, original, entry.target)
+            return callers.answering_attribute(asking, source, original, entry.target)
+        made = callers.answering_function(asking, source, original, entry.target)
     elif entry.action == "translate":
-        made = _arguments.translating(original, entry.arguments or {})
+        made = arguments.translating(original, entry.arguments or {})
     else:
         made = source(original)
     return _disguised(made, original, entry.target) if inspect.isfunction(made) else made

@@ -1,0 +1,3 @@
+"""Carries out the table's entries. The patches that entries name are in the package above."""
+
+PATCHES = __name__.rpartition(".")[0]
