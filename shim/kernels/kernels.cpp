@@ -9,6 +9,7 @@
 #include "common/compat.h"
 #include "kernels/boxed_kernel.h"
 #include "kernels/native_ops.h"
+#include "kernels/resize.h"
 #include "kernels/twins.h"
 #include "launch/values.h"
 
@@ -65,6 +66,7 @@ void run_in_place(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     });
   }
   const Unjudged parts;
+  const UndoFailedResize undo(op.schema(), *stack);
   op.redispatchBoxed(c10::DispatchKeySet(kCpuKey), stack);
 }
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "common/compat.h"
+#include "kernels/resize.h"
 #include "runtime/allocators.h"
 
 namespace npu {
@@ -166,10 +167,7 @@ at::Tensor Twins::twin_of(at::Tensor npu, bool is_written) {
 
 at::Tensor Twins::dense_twin_of(const c10::TensorImpl& impl) {
   const c10::Storage& storage = impl.storage();
-  TORCH_CHECK(storage.nbytes() != 0 || impl.numel() == 0 || impl._is_zerotensor(),
-              "An npu tensor of shape ", impl.sizes(),
-              " is used while its storage is freed, as an FSDP parameter's is outside the "
-              "forward and backward passes.");
+  check_fits_storage(impl);
   if (const auto* shared = storages_.find(storage.unsafeGetStorageImpl())) {
     return view_on(c10::Storage(shared->cpu), c10::DispatchKey::CPU, impl);
   }
