@@ -49,6 +49,13 @@ template <typename T>
 using Optional = std::optional<T>;
 #endif
 
+// The base of the errors of stores, networks and backends.
+#if NPU_TORCH_2_0
+using AnyDistributedError = c10::DistBackendError;
+#else
+using AnyDistributedError = c10::DistError;
+#endif
+
 // For writing, which in newer versions ends any copy-on-write sharing.
 inline c10::DataPtr& mutable_data_ptr(c10::StorageImpl& storage) {
 #if NPU_TORCH_2_0

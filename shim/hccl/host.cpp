@@ -120,7 +120,10 @@ const npu_hccl_host_api* host_api() {
           [](void* conn, void* buffer, size_t bytes) {
             return contain([&] { static_cast<Connection*>(conn)->receive(buffer, bytes); });
           },
-      .interrupt = [](void* conn) { static_cast<Connection*>(conn)->interrupt(); },
+      .interrupt =
+          [](void* conn) {
+            std::free(contain([&] { static_cast<Connection*>(conn)->interrupt(); }));
+          },
       .close = [](void* conn) { delete static_cast<Connection*>(conn); },
   };
   return &api;

@@ -82,7 +82,12 @@ void watch_for_interrupts() {
       known == action.sa_handler) {
     action.sa_handler = on_interrupt;
     action.sa_flags |= SA_ONSTACK;
-    sigaction(SIGINT, &action, nullptr);
+    // The main thread may have chosen another action since we looked.
+    struct sigaction displaced;
+    if (sigaction(SIGINT, &action, &displaced) == 0 &&
+        displaced.sa_handler != python_handler.load()) {
+      sigaction(SIGINT, &displaced, nullptr);
+    }
   }
 }
 
