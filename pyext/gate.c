@@ -15,10 +15,18 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "_cgo_export.h"
 #include "internal.h"
+
+enum {
+  // What Go reserves as it starts, and some to spare. As in _torch_npu_go/address_space.py.
+  ROOM_TO_START = 1408 << 20,
+  // Upkeep is some sixty system calls, too many for every entry into Go.
+  UPKEEP_INTERVAL_MS = 50,
+};
 
 // Found by name in a fresh copy.
 const npu_core npu_go_core = {
@@ -71,6 +79,9 @@ static bool holds_own_file(void) {
 // that ancestor's copy, by then dead. A descriptor's number may come round
 // again, so the path also has a "./" for each fork.
 static npu_error* load_fresh_copy(void) {
+  if (!npu_has_room(ROOM_TO_START)) {
+    return load_failure("`ulimit -v` leaves too little address space");
+  }
   if (!holds_own_file() && own_path != NULL) {
     own_file = open(own_path, O_RDONLY | O_CLOEXEC);
   }
@@ -102,12 +113,27 @@ static npu_error* load_fresh_copy(void) {
     return load_failure(dlerror());
   }
   *(pthread_mutex_t**)dlsym(library, "npu_environment_lock") = npu_environment_lock;
+  npu_lend_reserve(core);
   atomic_store(&live_core, core);
   return NULL;
 }
 
+// One thread at a time wins the turn.
+static void keep_up(void) {
+  static _Atomic int64_t next_turn_ms;
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  int64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+  int64_t turn_ms = atomic_load_explicit(&next_turn_ms, memory_order_relaxed);
+  if (now_ms >= turn_ms &&
+      atomic_compare_exchange_strong(&next_turn_ms, &turn_ms, now_ms + UPKEEP_INTERVAL_MS)) {
+    npu_mend_signal_handlers();
+    npu_refill_reserve();
+  }
+}
+
 static npu_error* enter(const npu_core** core) {
-  npu_mend_signal_handlers();
+  keep_up();
   *core = atomic_load_explicit(&live_core, memory_order_acquire);
   if (*core != NULL) {
     return NULL;
@@ -136,6 +162,8 @@ static void open_gate(void) {
   }
   pthread_atfork(NULL, NULL, after_fork_in_child);
   npu_guard_environment();
+  npu_open_reserve();
+  npu_lend_reserve(&npu_go_core);
 }
 
 const npu_gate* npu_open_gate(void) {

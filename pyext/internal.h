@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "abi/gate.h"
@@ -18,3 +19,9 @@ void npu_guard_environment(void);
 extern pthread_mutex_t* npu_environment_lock;
 // Every "NAME=value", each ended by a zero, in one block from malloc. NULL if there is no memory.
 char* npu_copy_environment(size_t* size);
+
+// Address space set aside for Go. The first copy of this library keeps it, for any copy's core.
+void npu_open_reserve(void);
+void npu_lend_reserve(const npu_core* core);
+void npu_refill_reserve(void);
+bool npu_has_room(size_t size);

@@ -18,6 +18,7 @@ enum { JUMP_SLOT = R_AARCH64_JUMP_SLOT, DATA_SLOT = R_AARCH64_GLOB_DAT };
 #endif
 
 typedef struct request {
+  const void* library;  // NULL for all
   const char* symbol;
   void* replacement;
   int slots;
@@ -119,11 +120,19 @@ static bool rebind_among(const object* in, relocations table, request* wanted) {
 }
 
 static int visit(struct dl_phdr_info* info, size_t size, void* wanted) {
+  const void* only = ((request*)wanted)->library;
+  if (only != NULL && (uintptr_t)only != info->dlpi_addr) {
+    return 0;
+  }
   object in = describe(info);
   return rebind_among(&in, in.jumps, wanted) && rebind_among(&in, in.data, wanted) ? 0 : -1;
 }
 
 int npu_rebind(const char* symbol, void* replacement) {
-  request wanted = {.symbol = symbol, .replacement = replacement};
+  return npu_rebind_in(NULL, symbol, replacement);
+}
+
+int npu_rebind_in(const void* library, const char* symbol, void* replacement) {
+  request wanted = {.library = library, .symbol = symbol, .replacement = replacement};
   return dl_iterate_phdr(visit, &wanted) == 0 ? wanted.slots : -1;
 }

@@ -7,6 +7,8 @@
 // Points every loaded library's imports of a function at the replacement.
 // Returns how many import slots there are, or -1 with errno set.
 int npu_rebind(const char* symbol, void* replacement);
+// The same, for only the library that is loaded at this address.
+int npu_rebind_in(const void* library, const char* symbol, void* replacement);
 
 // Makes c10::Device's string constructor give device type `to` wherever it
 // would give `from`. Equal types turn that off. Returns NULL or why it failed.

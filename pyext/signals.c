@@ -3,34 +3,43 @@
 // mends the ones that C libraries install afterwards.
 #define _GNU_SOURCE
 #include <signal.h>
-#include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
-#include <time.h>
 
 #include "internal.h"
 
-// A sweep is some sixty system calls, too many for every entry into Go.
-enum { SWEEP_INTERVAL_MS = 50 };
+// The C library adds this flag to whatever it installs.
+enum { RESTORER = 0x04000000 };
 
-static void sweep(void) {
-  for (int number = 1; number < NSIG; number++) {
-    struct sigaction action;
-    if (sigaction(number, NULL, &action) != 0 || action.sa_handler == SIG_DFL ||
-        action.sa_handler == SIG_IGN || (action.sa_flags & SA_ONSTACK)) {
-      continue;
+static bool is_handler(const struct sigaction* action) {
+  return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+}
+
+static bool same(const struct sigaction* a, const struct sigaction* b) {
+  return a->sa_handler == b->sa_handler && (a->sa_flags | RESTORER) == (b->sa_flags | RESTORER);
+}
+
+// Another thread may install an action between our read and our write. The
+// write returns what it displaced, and an unexpected action is put back.
+static void mend(int number) {
+  struct sigaction expected;
+  if (sigaction(number, NULL, &expected) != 0 || !is_handler(&expected) ||
+      (expected.sa_flags & SA_ONSTACK)) {
+    return;
+  }
+  struct sigaction newest = expected, displaced;
+  while (true) {
+    newest.sa_flags |= is_handler(&newest) ? SA_ONSTACK : 0;
+    if (sigaction(number, &newest, &displaced) != 0 || same(&displaced, &expected)) {
+      return;
     }
-    action.sa_flags |= SA_ONSTACK;
-    sigaction(number, &action, NULL);
+    expected = newest;
+    newest = displaced;
   }
 }
 
 void npu_mend_signal_handlers(void) {
-  static _Atomic int64_t next_sweep_ms;
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  int64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
-  if (now_ms >= atomic_load_explicit(&next_sweep_ms, memory_order_relaxed)) {
-    atomic_store(&next_sweep_ms, now_ms + SWEEP_INTERVAL_MS);
-    sweep();
+  for (int number = 1; number < NSIG; number++) {
+    mend(number);
   }
 }

@@ -61,20 +61,24 @@ const (
 	private   = unix.MAP_PRIVATE | unix.MAP_ANONYMOUS
 )
 
+// headroom is the address space that a segment must leave free under `ulimit -v`,
+// so that Python can handle the error. Go has its own: see pyext/reserve.c.
+const headroom = 32 << 20
+
 // Map returns size bytes, a multiple of Granule, that start on a granule.
 func (s Source) Map(size int64) (uintptr, error) {
 	if err := s.arena.host.admit(size, s.arena.mapped); err != nil {
 		return 0, err
 	}
 	length := uintptr(size)
-	mapping, _, errno := unix.Syscall6(unix.SYS_MMAP, 0, length+Granule, readWrite, private, ^uintptr(0), 0)
+	mapping, _, errno := unix.Syscall6(unix.SYS_MMAP, 0, headroom+length+Granule, readWrite, private, ^uintptr(0), 0)
 	if errno != 0 {
 		return 0, refused(errno)
 	}
 	// The highest aligned start, which lets the kernel join neighbouring segments.
-	start := (mapping + Granule) &^ (Granule - 1)
+	start := (mapping + headroom + Granule) &^ (Granule - 1)
 	unmap(mapping, start-mapping)
-	unmap(start+length, mapping+Granule-start)
+	unmap(start+length, mapping+headroom+Granule-start)
 	_, _, _ = unix.Syscall(unix.SYS_MADVISE, start, length, unix.MADV_HUGEPAGE) // only advice
 	s.arena.mark(start, size, s.owner)
 	s.arena.mapped += size

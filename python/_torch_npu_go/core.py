@@ -4,7 +4,11 @@ import enum
 import json
 from typing import Any
 
-from . import _native
+from . import address_space
+
+address_space.require_room()
+
+from . import _native  # noqa: E402
 
 
 class _ErrorKind(enum.IntEnum):
