@@ -72,7 +72,7 @@ void run_on_twins(const c10::OperatorHandle& op, const Plan& plan, const Widenin
       const Unjudged parts;
       const c10::DeviceGuard on_its_device(device);
       op.callBoxedForDispatchKey(cpu_key, stack);
-    } else if (cpu_key != c10::DispatchKey::CPU || !widening.call(op, plan, stack)) {
+    } else if (!widening.call(op, plan, stack)) {
       op.redispatchBoxed(c10::DispatchKeySet(cpu_key), &stack);
     }
   }

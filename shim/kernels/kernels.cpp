@@ -20,7 +20,13 @@ using c10::DispatchKey;
 
 constexpr const char* kCompositesRunOnTwins[] = {
     // These would look for a vendor's convolution library.
-    "convolution", "_convolution", "convolution_backward",
+    "convolution",
+    "_convolution",
+    "convolution_backward",
+    // One kernel on a card, and so rounded once.
+    "conv_tbc",
+    "logsumexp",
+    "logsumexp.out",
     "mode.values",  // refuses any device that it does not know
     "addr_",        // compares the addresses of two arguments, which boxing changes
 };

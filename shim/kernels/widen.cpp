@@ -1,149 +1,241 @@
 #include "kernels/widen.h"
 
+#include <ATen/ops/empty.h>
+
+#include "kernels/indexed_part.h"
+#include "kernels/widened_ops.h"
 #include "launch/values.h"
 #include "runtime/allocators.h"
 
 namespace npu {
-
 namespace {
 
-using Widens = Widening::Widens;
+bool is_named(const c10::Argument& argument, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), argument.name()) != names.end();
+}
 
-constexpr std::string_view kOpsWideningHalves[] = {
-    // Matrix units accumulate in float32, and most CPUs are tens of times
-    // slower at these in 16 bits than in 32.
-    "aten::mm",
-    "aten::addmm",
-    "aten::addmm_",
-    "aten::_addmm_activation",
-    "aten::bmm",
-    "aten::baddbmm",
-    "aten::baddbmm_",
-    "aten::addbmm",
-    "aten::addbmm_",
-    "aten::_convolution",
-    "aten::convolution",
-    "aten::convolution_backward",
-    "aten::_scaled_dot_product_flash_attention_for_cpu",
-    "aten::_scaled_dot_product_flash_attention_for_cpu_backward",
-    // Cards take 16 bits here, and the CPU's kernels do not.
-    "aten::avg_pool3d",
-    "aten::avg_pool3d_backward",
-    "aten::_cdist_forward",
-    "aten::_cdist_backward",
-    "aten::_pdist_forward",
-    "aten::_pdist_backward",
-    "aten::multi_margin_loss",
-    "aten::multi_margin_loss_backward",
-    "aten::multilabel_margin_loss_forward",
-    "aten::multilabel_margin_loss_backward",
-    "aten::rrelu_with_noise",
-    "aten::rrelu_with_noise_",
-    "aten::_upsample_bicubic2d_aa",
-    "aten::_upsample_bicubic2d_aa_backward",
-    "aten::_upsample_bilinear2d_aa",
-    "aten::_upsample_bilinear2d_aa_backward",
+// Integers and the like, which say where to compute. The kernel gets them as they are.
+bool holds_positions(const c10::Argument& argument) {
+  return is_named(argument, {"index", "indices", "target", "lengths", "offsets", "offset2bag",
+                             "bag_size", "maximum_indices", "reserve"});
+}
+
+// These are float32 whatever the inputs are, or may be.
+bool has_its_own_type(const c10::Argument& argument) {
+  return is_named(argument, {"logsumexp", "attn_mask", "saved_norms"});
+}
+
+bool is_norm_parameter(const c10::Argument& argument) {
+  return !is_named(argument, {"grad_out", "input"});
+}
+
+bool is_16_bit_float(at::ScalarType type) { return type == at::kHalf || type == at::kBFloat16; }
+
+struct CallTypes {
+  at::ScalarType narrow, wide;
+  at::ScalarType of_later_results;  // those after the first
+  bool is_sparse;
 };
 
-// Likewise for integers. Mixtures of experts count their tokens so on any device but the CPU.
-constexpr std::string_view kOpsWideningIntegers[] = {"aten::histc"};
-
-// Attention's statistics are float32 whatever its inputs are, and its mask may be.
-bool has_its_own_type(const c10::Argument& argument) {
-  return argument.name() == "logsumexp" || argument.name() == "attn_mask";
-}
-
-bool is_widened(Widens widens, at::ScalarType type) {
-  return widens == Widens::kHalves ? type == at::kHalf || type == at::kBFloat16
-                                   : c10::isIntegralType(type, /*includeBool=*/false);
-}
-
-bool holds_class_indices(const c10::Argument& argument) { return argument.name() == "target"; }
-
-// The arguments' one type, if it is widened. With mixed types there is none, and the kernel is left
-// to refuse them.
-std::optional<at::ScalarType> narrow_type(const Plan& plan, Widens widens,
-                                          c10::ArrayRef<c10::IValue> arguments) {
-  std::optional<at::ScalarType> narrow;
+// None if the types are wide already. Nor if they are mixed: the kernel is left to refuse them.
+std::optional<CallTypes> types_to_widen(const WidenedOp& op, const NamedArguments& arguments) {
+  const c10::IValue* dtype = arguments.find("dtype");
+  std::optional<at::ScalarType> narrow, parameters;
+  if (dtype) {
+    narrow = dtype->toScalarType();
+  }
+  bool is_sparse = false;
   for (size_t i = 0; i < arguments.size(); i++) {
-    const c10::IValue& argument = arguments[i];
-    const c10::Argument& declared = plan.schema.arguments()[i];
-    if (argument.isTensor() && argument.toTensor().defined() && !has_its_own_type(declared) &&
-        !holds_class_indices(declared)) {
-      const at::ScalarType type = argument.toTensor().scalar_type();
-      if (!is_widened(widens, type) || type != narrow.value_or(type)) {
-        return std::nullopt;
-      }
-      narrow = type;
+    const c10::Argument& declared = arguments.declared(i);
+    if (!arguments[i].isTensor() || !arguments[i].toTensor().defined() ||
+        holds_positions(declared) || has_its_own_type(declared)) {
+      continue;
+    }
+    const at::Tensor& tensor = arguments[i].toTensor();
+    if (tensor.is_nested() || (tensor.layout() != at::kStrided &&
+                               (!tensor.is_sparse() || declared.alias_info() != nullptr))) {
+      return std::nullopt;
+    }
+    is_sparse |= tensor.is_sparse();
+    if (i == 0 && dtype && !is_sparse) {
+      continue;  // a reduction converts its input to `dtype`
+    }
+    const bool is_parameter =
+        op.kind == WidenedOp::Kind::kNormBackward && is_norm_parameter(declared);
+    std::optional<at::ScalarType>& shared = is_parameter ? parameters : narrow;
+    if (tensor.scalar_type() != shared.value_or(tensor.scalar_type())) {
+      return std::nullopt;
+    }
+    shared = tensor.scalar_type();
+    // Most calls are in float32, and leave here at their first argument.
+    if (narrow == at::kFloat) {
+      return std::nullopt;
     }
   }
-  return narrow;
+  if (!narrow || (parameters && parameters != narrow && parameters != at::kFloat)) {
+    return std::nullopt;
+  }
+  if (is_16_bit_float(*narrow)) {
+    return CallTypes{*narrow, at::kFloat, parameters.value_or(*narrow), is_sparse};
+  }
+  if (op.kind == WidenedOp::Kind::kAlsoIntegers &&
+      c10::isIntegralType(*narrow, /*includeBool=*/false)) {
+    return CallTypes{*narrow, at::kDouble, *narrow, is_sparse};
+  }
+  return std::nullopt;
 }
 
-// The wide copies are host memory, because a card would not need them.
-void call_widened(const c10::OperatorHandle& op, const Plan& plan, Widens widens,
-                  at::ScalarType narrow, torch::jit::Stack& stack) {
+// The CPU's forward pass saves a mean that is rounded to 16 bits, where a card saves float32.
+// The error is the same in every term of the backward pass's sums, and can outgrow them. So the
+// mean is taken again, unless the caller has passed something other than the input's mean.
+void refine_mean(const NamedArguments& wide) {
+  const bool is_by_channel = wide.find("save_mean") != nullptr;
+  const std::string_view name = is_by_channel ? "save_mean" : "mean";
+  const at::Tensor input = wide.tensor("input"), rounded = wide.tensor(name);
+  const int64_t count = rounded.defined() ? rounded.numel() : 0;
+  if (count == 0 || input.dim() < (is_by_channel ? 2 : 1) || input.numel() == 0 ||
+      (is_by_channel ? input.size(1) != count : input.numel() % count != 0)) {
+    return;
+  }
+  const at::Tensor exact =
+      (is_by_channel ? input.reshape({input.size(0), count, -1}) : input.reshape({1, count, -1}))
+          .mean(at::IntArrayRef{0, 2})
+          .view(rounded.sizes());
+  constexpr double kBFloat16Eps = 1.0 / 128;
+  *wide.find(name) = exact.where(exact.isclose(rounded, kBFloat16Eps), rounded);
+}
+
+// One call's wide copies. They are host memory, because a card would not need them.
+class WidenedCall {
+ public:
+  WidenedCall(const WidenedOp& op, const Plan& plan, CallTypes types)
+      : kind_(op.kind), plan_(plan), types_(types) {}
+
+  void run(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+    const size_t first = stack.size() - plan_.roles.size();
+    {
+      const SteerCpuAllocations steer(SteerCpuAllocations::kToHost);
+      widen(NamedArguments(plan_.schema, stack));
+      const auto key = types_.is_sparse ? c10::DispatchKey::SparseCPU : c10::DispatchKey::CPU;
+      op.redispatchBoxed(c10::DispatchKeySet(key), &stack);
+    }
+    for (const Written& argument : written_) {
+      write_back(argument);
+    }
+    for (size_t i = first; i < stack.size(); i++) {
+      replace_tensors(stack[i], [&](const at::Tensor& wide) { return narrow(wide, i - first); });
+    }
+  }
+
+ private:
   struct Written {
     at::Tensor given, wide;
+    CopyIndexed copy_indexed;  // if set, the rest of `wide` is never touched
   };
-  c10::SmallVector<Written, 2> written;
-  const size_t first = stack.size() - plan.roles.size();
-  const at::ScalarType wide_type = c10::isFloatingType(narrow) ? at::kFloat : at::kDouble;
-  {
-    const SteerCpuAllocations steer(SteerCpuAllocations::kToHost);
-    for (size_t i = 0; i < plan.roles.size(); i++) {
-      replace_tensors(stack[first + i], [&](const at::Tensor& given) {
-        at::Tensor wide = is_widened(widens, given.scalar_type()) ? given.to(wide_type) : given;
-        if (plan.roles[i] == Plan::Role::kWritten) {
-          written.push_back({given, wide});
-        }
-        return wide;
-      });
+
+  void widen(const NamedArguments& arguments) {
+    if (c10::IValue* dtype = arguments.find("dtype")) {
+      arguments[0] = arguments[0].toTensor().to(types_.narrow);
+      *dtype = types_.wide;
     }
-    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+    if (kind_ == WidenedOp::Kind::kEmbeddingBackward) {
+      used_rows_ = keep_used_rows(arguments);
+    }
+    for (size_t i = 0; i < arguments.size(); i++) {
+      const c10::Argument& declared = arguments.declared(i);
+      if (!arguments[i].isTensor() || holds_positions(declared) ||
+          !arguments[i].toTensor().defined() ||
+          arguments[i].toTensor().scalar_type() != types_.narrow) {
+        continue;
+      }
+      const at::Tensor given = arguments[i].toTensor();
+      const bool is_written = plan_.roles[i] == Plan::Role::kWritten ||
+                              (kind_ == WidenedOp::Kind::kNormForward &&
+                               is_named(declared, {"running_mean", "running_var"}));
+      if (is_written && i == 0 && kind_ == WidenedOp::Kind::kScatter && widen_indexed(arguments)) {
+        continue;
+      }
+      arguments[i] = given.to(types_.wide);
+      if (is_written) {
+        written_.push_back({given, arguments[i].toTensor(), nullptr});
+      }
+    }
+    if (kind_ == WidenedOp::Kind::kNormBackward && types_.of_later_results == types_.narrow) {
+      refine_mean(arguments);
+    }
   }
-  for (const auto& [given, wide] : written) {
+
+  // The system gives no memory to the pages of the wide copy that are never touched.
+  bool widen_indexed(const NamedArguments& arguments) {
+    const at::Tensor given = arguments[0].toTensor();
+    try {
+      CopyIndexed copy = copier_of_indexed(arguments);
+      if (!copy) {
+        return false;
+      }
+      const at::Tensor wide = at::empty(given.sizes(), types_.wide);
+      copy(given, wide);
+      arguments[0] = wide;
+      written_.push_back({given, wide, std::move(copy)});
+      return true;
+    } catch (const c10::Error&) {
+      return false;  // the indices are bad, which the op itself will say in its own words
+    }
+  }
+
+  void write_back(const Written& argument) const {
+    const auto& [given, wide, copy_indexed] = argument;
+    if (copy_indexed) {
+      const SteerCpuAllocations steer(SteerCpuAllocations::kToHost);
+      return copy_indexed(wide, given);
+    }
     if (given.sizes() != wide.sizes()) {
       given.resize_(wide.sizes());
+      if (wide.is_non_overlapping_and_dense()) {
+        given.as_strided_(wide.sizes(), wide.strides());
+      }
     }
     given.copy_(wide);
   }
-  for (size_t i = first; i < stack.size(); i++) {
-    replace_tensors(stack[i], [&](const at::Tensor& result) {
-      for (const Written& argument : written) {
-        if (result.is_same(argument.wide)) {
-          return argument.given;
-        }
+
+  at::Tensor narrow(const at::Tensor& result, size_t position) const {
+    for (const Written& argument : written_) {
+      if (result.is_same(argument.wide)) {
+        return argument.given;
       }
-      const bool stays_wide = has_its_own_type(plan.schema.returns()[i - first]);
-      return result.to(stays_wide ? wide_type : narrow, /*non_blocking=*/false, /*copy=*/true);
-    });
+    }
+    if (result.scalar_type() != types_.wide || has_its_own_type(plan_.schema.returns()[position])) {
+      return result;
+    }
+    const at::ScalarType type = position == 0 ? types_.narrow : types_.of_later_results;
+    return used_rows_ ? used_rows_->spread(result, type) : result.to(type);
   }
-}
+
+  const WidenedOp::Kind kind_;
+  const Plan& plan_;
+  const CallTypes types_;
+  c10::SmallVector<Written, 2> written_;
+  std::optional<UsedRows> used_rows_;
+};
 
 }  // namespace
 
-Widening::Widening(const c10::FunctionSchema& schema) {
-  const auto has_op = [&](const auto& names) {
-    return std::count(std::begin(names), std::end(names), schema.name()) != 0;
-  };
-  if (has_op(kOpsWideningHalves)) {
-    widens_ = Widens::kHalves;
-  } else if (has_op(kOpsWideningIntegers)) {
-    widens_ = Widens::kIntegers;
-  }
-}
+Widening::Widening(const c10::FunctionSchema& schema) : widened_(find_widened_op(schema)) {}
 
 bool Widening::call(const c10::OperatorHandle& op, const Plan& plan,
                     torch::jit::Stack& stack) const {
-  if (widens_ == Widens::kNothing) {
+  if (widened_ == nullptr) {
     return false;
   }
-  const auto narrow = narrow_type(plan, widens_, torch::jit::last(stack, plan.roles.size()));
-  if (narrow) {
-    call_widened(op, plan, widens_, *narrow, stack);
+  const NamedArguments arguments(plan.schema, stack);
+  if (widened_->applies && !widened_->applies(arguments)) {
+    return false;
   }
-  return narrow.has_value();
+  const std::optional<CallTypes> types = types_to_widen(*widened_, arguments);
+  if (types) {
+    WidenedCall(*widened_, plan, *types).run(op, stack);
+  }
+  return types.has_value();
 }
 
 }  // namespace npu

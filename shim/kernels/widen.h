@@ -1,27 +1,22 @@
-// Runs a CPU kernel by way of a wider type.
+// Runs a CPU kernel by way of a wider type, so that its results are rounded once.
 #pragma once
 
 #include "launch/plan.h"
 
 namespace npu {
 
+struct WidenedOp;
+
 class Widening {
  public:
   explicit Widening(const c10::FunctionSchema& schema);
 
-  // Takes CPU arguments from the stack and leaves CPU results. Returns false, and
-  // does nothing, if the kernel is to have its arguments as they are.
+  // Takes CPU arguments, dense or sparse, from the stack and leaves CPU results. Returns false,
+  // and does nothing, if the kernel is to have its arguments as they are.
   bool call(const c10::OperatorHandle& op, const Plan& plan, torch::jit::Stack& stack) const;
 
-  // Which types are computed in a wider one, and converted back once.
-  enum class Widens : uint8_t {
-    kNothing,
-    kHalves,    // in float32
-    kIntegers,  // in float64
-  };
-
  private:
-  Widens widens_ = Widens::kNothing;
+  const WidenedOp* widened_;  // null for most ops
 };
 
 }  // namespace npu

@@ -27,6 +27,14 @@ UNINITIALISED = {
 # PyTorch's default tolerances are for one rounding. Where the npu computes in float32 and the
 # CPU rounds each partial result to bfloat16, the difference scales with the largest value.
 BFLOAT16_SHARE_OF_LARGEST = 0.03
+# The CPU's kernels round a mean, a coordinate or a logarithm, and miss float32's result by more
+# than that. So a result may also be any that is nearer to float32's than the CPU's is.
+ROUGH_IN_BFLOAT16 = {
+    *("native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"),
+    *(f"nn.functional.{kind}_norm" for kind in ("batch", "group", "instance", "layer")),
+    *("native_layer_norm", "histc", "nn.functional.linear_cross_entropy"),
+    *("nn.functional.grid_sample", "grid_sampler_2d", "grid_sampler_3d"),
+}
 
 
 def to_npu(value, seen):
@@ -84,11 +92,31 @@ def assert_agree(on_npu, on_cpu, *, values=True, stays_on_cpu=False, **tolerance
         )
 
 
+def in_float32(value):
+    """Return a copy on the CPU of a tensor, a type or a device, with 16-bit floats widened."""
+    if isinstance(value, torch.Tensor):
+        copied = value.detach().to("cpu", in_float32(value.dtype), copy=True)
+        return copied.requires_grad_(value.requires_grad)
+    if isinstance(value, torch.device):
+        return torch.device("cpu")
+    return torch.float32 if value is torch.bfloat16 or value is torch.float16 else value
+
+
+def assert_no_worse_than_the_cpu(on_npu, on_cpu, exact):
+    for got, narrow, wide in zip(*map(tensors_in, (on_npu, on_cpu, exact)), strict=True):
+        assert_agree(got, narrow, values=False)
+        error, cpu_error = ((tensor.cpu().float() - wide).norm() for tensor in (got, narrow))
+        # Over two elements a norm's gradient cancels, and leaves the rounding of terms near one.
+        if not error <= max(cpu_error, torch.finfo(torch.bfloat16).eps):
+            assert_agree(got, narrow)
+
+
 def check_op_sample(op, sample):
     """Return whether the sample was compared: the CPU itself refuses a few."""
     on_cpu = (sample.input, sample.args, sample.kwargs)
     seen = {}
     on_npu = tree_map(lambda value: to_npu(value, seen), on_cpu)
+    widened = tree_map(in_float32, on_cpu) if op.name in ROUGH_IN_BFLOAT16 else None
     if op.name == "tensor_split":  # a tensor of indices must be on the CPU, for CUDA too
         on_npu = (on_npu[0], *on_cpu[1:])
 
@@ -104,8 +132,12 @@ def check_op_sample(op, sample):
     has_dropout = "attention" in op.name and (
         sample.kwargs.get("dropout_p") or (len(sample.args) > 9 and sample.args[9])
     )
+    got = run(*on_npu)
+    if op.name in ROUGH_IN_BFLOAT16 and sample.input.dtype == torch.bfloat16:
+        assert_no_worse_than_the_cpu(got, expected, run(*widened))
+        return True
     assert_agree(
-        run(*on_npu),
+        got,
         expected,
         values=op.name not in RANDOM | UNINITIALISED and not has_dropout,
         stays_on_cpu=not tensors_in(on_cpu[0]) and "device" not in sample.kwargs,
