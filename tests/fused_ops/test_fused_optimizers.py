@@ -50,6 +50,14 @@ def test_a_compiled_step_still_updates_in_place():
     assert_near(var, -0.1 * exact(grad).sign())
 
 
+def test_autograd_notices_a_step():
+    var, m, v = randn(4, grad=True), randn(4), randn(4).abs()
+    loss = var.square().sum()
+    torch_npu.npu_apply_adam(0.9, 0.9, 0.1, 0.9, 0.9, 0, randn(4), False, False, out=(var, m, v))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
 def test_bad_steps_are_refused_and_change_nothing():
     settings, state = (1, 1, 0.1, 0, 0.9, 0.99, 0), [randn(4) for _ in range(3)]
     before = exact(state)

@@ -68,7 +68,7 @@ def test_sparse_modes(mode, queries, keys, window, key_heads):
     options = {"sparse_mode": mode, "pre_tockens": window[0], "next_tockens": window[1]}
     with pytest.MonkeyPatch.context() as patch:
         # Small inputs then take several blocks, as long ones do.
-        patch.setattr("torch_npu_go._builtin.fused.attention_kernel._BLOCK_SCORES", 1)
+        patch.setattr("torch_npu_go._builtin.fused.ops._attention_kernel._BLOCK_SCORES", 1)
         assert_matches(
             lambda *t: fused(*t, atten_mask=mask, scale=0.3, **options)[0],
             lambda *t: attention(*t, 0.3, seen)[0],

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.tensor import Replicate, Shard, distribute_tensor
+from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor
 from torch.nn import functional
 
 import torch_npu_go  # noqa: F401  # isort: skip
@@ -65,6 +65,54 @@ def layers(_rank):
 
 def test_layers_keep_an_even_split_and_gather_any_other():
     run_ranks(layers, 2)
+
+
+def classifier(x, weight, bias):
+    hidden = torch_npu.npu_gelu(torch_npu.npu_linear(x, weight, bias))
+    mask = torch.arange(hidden.shape[1], device="npu") == 1
+    return torch_npu.npu_transpose(torch_npu.npu_scaled_masked_softmax(hidden, mask), [1, 0])
+
+
+def plain_classifier(x, weight, bias):
+    hidden = functional.gelu(x @ weight.T + bias)
+    return hidden.masked_fill(torch.arange(hidden.shape[1]) == 1, -torch.inf).softmax(-1).T
+
+
+def shorthands(_rank):
+    mesh, whole = init_device_mesh("npu", (2,)), [Replicate()]
+    rows, columns = [Shard(0)], [Shard(1)]
+    for x, weight, kept in [
+        (rows, whole, columns),
+        (whole, rows, whole),
+        (columns, columns, whole),
+    ]:
+        inputs = [((3, 5), x), ((7, 5), weight), ((7,), whole)]
+        assert compare(classifier, plain_classifier, mesh, inputs) == kept
+    assert compare(torch_npu.npu_linear, functional.linear, mesh, inputs[:2]) == [Partial()]
+    compiled = torch.compile(classifier, backend="aot_eager", fullgraph=True)
+    compare(compiled, plain_classifier, mesh, [((3, 5), rows), ((7, 5), whole), ((7,), whole)])
+
+    target = torch.tensor([2, 0, 1])
+    for reduction, kept in [("none", rows), ("sum", [Partial()]), ("mean", whole)]:
+        options = {"reduction": reduction}
+        assert kept == compare(
+            lambda x, o=options: torch_npu.npu_cross_entropy_loss(x, target.npu(), **o)[0],
+            lambda x, o=options: functional.cross_entropy(x, target, **o).reshape(-1),
+            mesh,
+            [((3, 4), rows)],
+        )
+
+    # The first step moves each weight by the rate. `m` has to be moved, and moved back.
+    grad = torch.randn(3, 2)
+    state = [distribute_tensor(torch.zeros(3, 2), mesh, given) for given in (rows, columns, rows)]
+    step = 1, 1, 0.1, 0, 0.9, 0.99, 0, distribute_tensor(grad, mesh, rows), None, False, False
+    torch_npu.npu_apply_adam_w(*step, out=state)
+    expected = [-0.1 * grad.sign(), 0.1 * grad, 0.01 * grad**2]
+    torch.testing.assert_close([tensor.full_tensor().cpu() for tensor in state], expected)
+
+
+def test_shorthands_and_adam_keep_an_uneven_split():
+    run_ranks(shorthands, 2)
 
 
 def fused_attention(q, k, v, pse):

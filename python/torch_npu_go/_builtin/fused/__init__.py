@@ -1,9 +1,11 @@
-"""The vendor's fused operators, composed of PyTorch operations: a module for each family."""
+"""The vendor's fused operators, each a class in a module of `ops`. `base` says how to write one."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
+
+from _torch_npu_go.import_hooks import when_imported
 
 
 def register() -> dict[str, Callable[..., Any]]:
@@ -11,33 +13,11 @@ def register() -> dict[str, Callable[..., Any]]:
     if torch.__version__ < "2.7":
         return {}
 
-    from . import (
-        activation,
-        adam,
-        attention_inference,
-        attention_training,
-        grouped_matmul,
-        moe,
-        norm,
-        registry,
-        rotary,
-        shorthands,
-        sign_bits,
-    )
+    from . import flops, ops, registry
 
-    families = (
-        activation,
-        adam,
-        attention_inference,
-        attention_training,
-        grouped_matmul,
-        moe,
-        norm,
-        rotary,
-        shorthands,
-        sign_bits,
-    )
-    for family in families:
-        for operator in family.OPERATORS:
-            registry.define(operator)
-    return {name: getattr(torch.ops.npu, name) for name in registry.names()}
+    operators = ops.discover()
+    for operator in operators:
+        registry.define(operator)
+    when_imported("torch.utils.flop_counter", flops.install)
+    names = sorted({operator.name for operator in operators if not operator.hidden})
+    return {name: getattr(torch.ops.npu, name) for name in names}

@@ -1,7 +1,8 @@
-"""What a fused operator is made of, and the checks that the families share."""
+"""What a fused operator is made of, and the checks that the operators share."""
 
+from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,26 +10,76 @@ from torch import Tensor
 Arguments = SimpleNamespace
 """Every argument of one call under its name in the schema, with the defaults filled in."""
 
+Random = Callable[..., Tensor]
+"""Given sizes, makes a CPU tensor of random numbers in the dtype under test."""
+
+Sample = tuple[tuple[Any, ...], dict[str, Any]]
+
+SUMMED = ""
+"""In `Split.outputs`: each rank holds one term of a sum."""
+
+
+class Split(NamedTuple):
+    """A dimension along which an operator treats the parts of its inputs separately.
+
+    `inputs` gives the dimension to split of each tensor that has it, the main one first. An entry
+    of `outputs` is a dimension, None for no split, or the name of an input: split as that one is,
+    or else a sum over the ranks, as the gradient of a shared input is.
+    """
+
+    inputs: dict[str, int]
+    outputs: tuple[int | str | None, ...]
+    counter: str | None = None  # an argument that counts along this dimension
+    units: int = 0  # how many indivisible pieces the dimension has, if fewer than its size
+    uneven: bool = False  # whether parts may differ in size, and be empty
+
+
+class Backward(NamedTuple):
+    """What a backward pass starts from."""
+
+    grads: tuple[Any, ...]  # for each output; None if nothing depends on it
+    saved: dict[str, Any]
+    wanted: list[bool]  # for each of `differentiable`
+
+    @property
+    def grad(self) -> Any:
+        return self.grads[0]
+
 
 class Operator:
-    """One overload of `torch.ops.npu`. An instance holds no state."""
+    """One overload of `torch.ops.npu`, which runs as one kernel. An instance holds no state.
+
+    The table in docs/fused-ops.md takes the first lines of a subclass's docstring and of its
+    `splits`.
+    """
 
     schema: str
     """The vendor's, to the letter."""
 
-    unsupported: ClassVar[tuple[str, ...]] = ()
+    hidden: bool = False
+    """A kernel of ours that the vendor has no name for. It is defined in `HIDDEN`."""
+
+    unsupported: tuple[str, ...] = ()
     """Arguments that are refused, by name, unless they have their default value."""
 
-    differentiable: ClassVar[tuple[str, ...]] = ()
-    """Arguments that `backward` gives gradients for. With none, a backward pass raises."""
+    unsupported_cases: str = ""
+    """For the docs: what else raises `Unsupported`."""
 
-    on_any_device: ClassVar[tuple[str, ...]] = ()
+    differentiable: tuple[str, ...] = ()
+    """Tensor arguments that have gradients. With none, a backward pass raises."""
+
+    differentiable_outputs: tuple[int, ...] = (0,)
+
+    higher_order: bool = False
+    """Forward mode and second derivatives are allowed. Autograd must follow `compute`."""
+
+    updates: tuple[str, ...] = ()
+    """Arguments that change although the schema does not say so. The first is also the result."""
+
+    on_any_device: tuple[str, ...] = ()
     """Tensor arguments that need not be on the others' device."""
 
-    decomposes: ClassVar[bool] = False
-    """Autograd and tracing record the operations in `compute`: it needs no `fake` or `backward`."""
-
-    tags: ClassVar[tuple[Any, ...]] = ()
+    tags: tuple[Any, ...] = ()
 
     def check(self, a: Arguments) -> None:
         """Refuse bad arguments. This sees fake tensors too, so it reads no tensor's values."""
@@ -38,16 +89,48 @@ class Operator:
         raise NotImplementedError
 
     def compute(self, a: Arguments) -> Any:
-        """Return the outputs: new and contiguous, unless they are `out`."""
+        """Return new tensors, laid out as `fake` says, that are not views of larger ones.
+
+        All tensors are on the CPU. The card is the current npu, whose generator is the one to use.
+        """
         raise NotImplementedError
 
     def save(self, a: Arguments, outputs: tuple[Any, ...]) -> dict[str, Any]:
-        """Return the keyword arguments of `backward`."""
+        """Return what `backward` needs: no more tensors than the vendor's keeps."""
+        return dict(vars(a))
+
+    def backward(self, b: Backward) -> Sequence[Tensor | None]:
+        """Launch a kernel that gives a gradient for each of `differentiable`.
+
+        Without this method, one is made that runs autograd over `compute`, on what `save` gave.
+        """
         raise NotImplementedError
 
-    def backward(self, grad: Tensor, saved: dict[str, Any]) -> tuple[Tensor | None, ...]:
-        """Turn the first output's gradient into one for each of `differentiable`."""
-        raise NotImplementedError
+    def splits(self, a: Arguments) -> list[Split]:
+        """Where it can run on a DTensor's shards. With none, the inputs are gathered."""
+        return []
+
+    def flops(self, a: Arguments) -> int:
+        """Those of its matrix products, at two for a multiplication and an addition."""
+        return 0
+
+    def samples(self, rand: Random) -> Iterable[Sample]:
+        """Small valid calls, on CPU tensors, that the tests move to a card."""
+        return ()
+
+    @property
+    def name(self) -> str:
+        return self.schema.partition("(")[0].partition(".")[0]
+
+    def overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Operator, method)
+
+
+HIDDEN = torch.ops._torch_npu_go
+
+
+def sample(*args: Any, **kwargs: Any) -> Sample:
+    return args, kwargs
 
 
 class BadArgument(Exception):
@@ -114,6 +197,10 @@ def widen(tensor: Tensor) -> Tensor:
 def narrow_like(result: Tensor, like: Tensor) -> Tensor:
     """Round a result to the dtype of an input, and lay it out as `empty_like` does."""
     return result.to(like.dtype).contiguous()
+
+
+def compact_copy(tensor: Tensor) -> Tensor:
+    return tensor.clone(memory_format=torch.contiguous_format)
 
 
 def empty_like(tensor: Tensor) -> Tensor:

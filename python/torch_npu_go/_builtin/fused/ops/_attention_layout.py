@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from .base import require, require_floating, require_rank, require_same_dtype
+from ..base import require, require_floating, require_rank, require_same_dtype
 
 
 class Sizes(NamedTuple):
@@ -21,6 +21,7 @@ class Sizes(NamedTuple):
     queries: int
     key_heads: int
     keys: int
+    size: int
     value_size: int
 
 
@@ -88,7 +89,7 @@ def measure(
         f"key and value may differ only in their head size: {shapes}",
     )
     _, _, keys, value_size = to_bnsd(value, key_layout, key_heads).shape
-    return Sizes(batch, heads, queries, key_heads, keys, value_size)
+    return Sizes(batch, heads, queries, key_heads, keys, size, value_size)
 
 
 def require_same_batch(query: Tensor, key: Tensor, layout: str) -> None:

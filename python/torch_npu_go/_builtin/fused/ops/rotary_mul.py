@@ -1,13 +1,18 @@
 """Rotary position embedding: `x * cos + quarter_turn(x) * sin`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .base import (
+from ..base import (
     Arguments,
+    Backward,
     Operator,
+    Random,
+    Sample,
+    Split,
     broadcasts,
     empty_like,
     narrow_like,
@@ -15,11 +20,15 @@ from .base import (
     require_floating,
     require_one_of,
     require_shape,
+    sample,
     widen,
 )
+from ..splits import at, unless_shared
 
 
 class RotaryMul(Operator):
+    """Rotary position embedding. With `rotate` it has no gradient."""
+
     schema = (
         "npu_rotary_mul(Tensor input, Tensor r1, Tensor r2, str rotary_mode='half',"
         " Tensor? rotate=None) -> Tensor"
@@ -39,21 +48,28 @@ class RotaryMul(Operator):
         turned = _quarter_turn(x, a.rotary_mode) if a.rotate is None else x @ a.rotate.to(x.dtype)
         return narrow_like(turned.mul_(a.r2).addcmul_(x, a.r1), a.input)
 
-    def save(self, a: Arguments, outputs: tuple[Any, ...]) -> dict[str, Any]:
-        return dict(vars(a))
-
-    def backward(self, grad: Tensor, saved: dict[str, Any]) -> Any:
-        if saved["rotate"] is not None:
+    def backward(self, b: Backward) -> Any:
+        if b.saved["rotate"] is not None:
             raise RuntimeError(
                 "npu_rotary_mul has no gradient when `rotate` is given, here or on Ascend; "
                 "use rotary_mode instead"
             )
         return torch.ops.npu.npu_rotary_mul_backward(
-            grad, saved["input"], saved["r1"], saved["r2"], saved["rotary_mode"]
+            b.grad, b.saved["input"], b.saved["r1"], b.saved["r2"], b.saved["rotary_mode"]
         )
+
+    def splits(self, a: Arguments) -> list[Split]:
+        """Any dimension but the last."""
+        return _splits(a)
+
+    def samples(self, rand: Random) -> Iterator[Sample]:
+        yield sample(rand(3, 2, 4), rand(3, 1, 4), rand(3, 1, 4))
+        yield sample(rand(1, 3, 2, 4), rand(1, 3, 1, 4), rand(1, 3, 1, 4), "interleave")
 
 
 class RotaryMulBackward(Operator):
+    """The gradient of `npu_rotary_mul`."""
+
     schema = (
         "npu_rotary_mul_backward(Tensor grad, Tensor input, Tensor r1, Tensor r2,"
         " str rotary_mode='half') -> (Tensor, Tensor, Tensor)"
@@ -78,6 +94,12 @@ class RotaryMulBackward(Operator):
             narrow_like(grad_sin, a.r2),
         )
 
+    def splits(self, a: Arguments) -> list[Split]:
+        return _splits(a)
+
+    def samples(self, rand: Random) -> Iterator[Sample]:
+        yield sample(rand(3, 2, 4), rand(3, 2, 4), rand(3, 1, 4), rand(3, 1, 4))
+
 
 def _quarter_turn(x: Tensor, mode: str) -> Tensor:
     """Map each pair (a, b) to (-b, a). The pairs are the two halves, or neighbours."""
@@ -100,4 +122,12 @@ def _check_tables(a: Arguments) -> None:
         )
 
 
-OPERATORS = (RotaryMul(), RotaryMulBackward())
+def _splits(a: Arguments) -> list[Split]:
+    rank = a.input.dim()
+    return [
+        Split(
+            at(a, dim, "input", "grad") | unless_shared(a, dim - rank, "r1", "r2"),
+            ("input", "r1", "r2"),
+        )
+        for dim in range(rank - 1)
+    ]

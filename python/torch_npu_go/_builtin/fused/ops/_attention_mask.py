@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .attention_kernel import UNBOUNDED, Visibility
-from .base import broadcasts, require, require_one_of
+from ..base import broadcasts, require, require_one_of
+from ._attention_kernel import UNBOUNDED, Visibility
 
 WINDOWED_MASK, FULL_MASK, TOP_LEFT, BOTTOM_RIGHT, BAND, PREFIX, COMPRESSED_PREFIX = range(7)
 
@@ -76,6 +76,10 @@ class Masking(NamedTuple):
         }.get(self.mode, (-UNBOUNDED, shift))
         hidden = None if self.takes_pattern else of_entries(self.mask, entries)
         return Visibility(max(lowest, -UNBOUNDED), min(highest, UNBOUNDED), prefix, hidden)
+
+
+def triangle() -> Tensor:
+    return torch.ones(_TRIANGLE, dtype=torch.bool).triu_(1)
 
 
 def of_entries(per_score: Tensor, entries: slice) -> Tensor:

@@ -1,16 +1,18 @@
 """Many matrix products in one call: `x[g] @ weight[g] + bias[g]` for each group g."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .base import (
+from ..base import (
     Arguments,
     Operator,
+    Random,
+    Sample,
     Unsupported,
     require,
     require_floating,
@@ -19,9 +21,10 @@ from .base import (
     require_rank,
     require_same_dtype,
     require_shape,
+    sample,
     widen,
 )
-from .shorthands import fast_gelu
+from ._activation import fast_gelu
 
 _UNGROUPED, _BY_ROWS, _BY_INNER = -1, 0, 2
 _RUNNING_TOTALS, _SIZES, _INDEXED_SIZES = 0, 1, 2
@@ -101,8 +104,15 @@ class _GroupedMatmul(Operator):
         spare = sum(map(len, a.x)) - sum(map(len, products))
         return [torch.cat([*products, products[0].new_zeros(spare, products[0].shape[1])])]
 
+    def flops(self, a: Arguments) -> int:
+        if a.group_type == _BY_INNER or _single_output(a):
+            return int(2 * sum(x.numel() for x in a.x) * a.weight[0].shape[-1])
+        return sum(2 * x.numel() * weight.shape[-1] for x, weight, _ in _row_groups(a))
+
 
 class GroupedMatmul(_GroupedMatmul):
+    """A matrix product for each group of rows."""
+
     schema = (
         f"npu_grouped_matmul({_OPERANDS}, Tensor? group_list=None, {_MODES},"
         " int[]? tuning_config=None, int? output_dtype=None, int? x_dtype=None,"
@@ -116,6 +126,7 @@ class GroupedMatmul(_GroupedMatmul):
         "scale_dtype",
         "per_token_scale_dtype",
     )
+    unsupported_cases = "`group_type=2` with several inputs or outputs"
 
     def check(self, a: Arguments) -> None:
         require_one_of("group_type", a.group_type, (_UNGROUPED, _BY_ROWS, _BY_INNER))
@@ -126,8 +137,15 @@ class GroupedMatmul(_GroupedMatmul):
             require_shape("group_list", a.group_list, (a.group_list.shape[0], *pairs))
         super().check(a)
 
+    def samples(self, rand: Random) -> Iterator[Sample]:
+        ends = torch.tensor([2, 5])
+        yield sample([rand(5, 4)], [rand(2, 4, 3)], group_list=ends, group_type=0, split_item=2)
+        yield sample([rand(4, 5)], [rand(5, 3)], group_list=ends, group_type=2, split_item=2)
+
 
 class GroupedMatmulByList(_GroupedMatmul):
+    """The same, with `group_list` as a Python list."""
+
     schema = (
         f"npu_grouped_matmul.List({_OPERANDS}, int[]? group_list=None, {_MODES},"
         " ScalarType? output_dtype=None) -> Tensor[]"
@@ -137,6 +155,9 @@ class GroupedMatmulByList(_GroupedMatmul):
     def check(self, a: Arguments) -> None:
         require_one_of("group_type", a.group_type, (None, _UNGROUPED, _BY_ROWS))
         super().check(a)
+
+    def samples(self, rand: Random) -> Iterator[Sample]:
+        yield sample([rand(5, 4)], [rand(4, 3), rand(4, 2)], group_list=[2, 5])
 
 
 def _check_inner_groups(a: Arguments) -> None:
@@ -221,6 +242,3 @@ def _output_dtype(a: Arguments) -> Any:
     if dtype not in _DTYPE_NUMBERS.values():
         raise Unsupported(f"output_dtype={a.output_dtype}")
     return dtype
-
-
-OPERATORS = (GroupedMatmul(), GroupedMatmulByList())

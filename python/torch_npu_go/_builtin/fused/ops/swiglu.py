@@ -1,23 +1,32 @@
-"""Gated activations."""
+"""A gated activation."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .base import (
+from ..base import (
     Arguments,
+    Backward,
     Operator,
+    Random,
+    Sample,
+    Split,
     empty_like,
     narrow_like,
     require,
     require_floating,
     require_shape,
+    sample,
     widen,
 )
+from ..splits import at
 
 
 class Swiglu(Operator):
+    """`silu(first half) * second half`."""
+
     schema = "npu_swiglu(Tensor input, int dim=-1) -> Tensor"
     differentiable = ("input",)
 
@@ -31,14 +40,21 @@ class Swiglu(Operator):
         gate, value = widen(a.input).tensor_split(2, a.dim)
         return narrow_like(torch.nn.functional.silu(gate).mul_(value), a.input)
 
-    def save(self, a: Arguments, outputs: tuple[Any, ...]) -> dict[str, Any]:
-        return dict(vars(a))
+    def backward(self, b: Backward) -> tuple[Tensor, ...]:
+        return (torch.ops.npu.npu_swiglu_backward(b.grad, b.saved["input"], b.saved["dim"]),)
 
-    def backward(self, grad: Tensor, saved: dict[str, Any]) -> tuple[Tensor, ...]:
-        return (torch.ops.npu.npu_swiglu_backward(grad, saved["input"], saved["dim"]),)
+    def splits(self, a: Arguments) -> list[Split]:
+        """Any dimension but `dim`."""
+        return _splits(a)
+
+    def samples(self, rand: Random) -> Iterator[Sample]:
+        yield sample(rand(3, 4))
+        yield sample(rand(4, 3), 0)
 
 
 class SwigluBackward(Operator):
+    """The gradient of `npu_swiglu`."""
+
     schema = "npu_swiglu_backward(Tensor grad_output, Tensor input, int dim=-1) -> Tensor"
 
     def check(self, a: Arguments) -> None:
@@ -55,6 +71,12 @@ class SwigluBackward(Operator):
         grad_value = torch.nn.functional.silu(gate).mul_(grad)
         return narrow_like(torch.cat((grad_gate, grad_value), a.dim), a.input)
 
+    def splits(self, a: Arguments) -> list[Split]:
+        return _splits(a)
+
+    def samples(self, rand: Random) -> Iterator[Sample]:
+        yield sample(rand(3, 2), rand(3, 4))
+
 
 def _check_halves(a: Arguments) -> None:
     require_floating(input=a.input)
@@ -69,4 +91,6 @@ def _halved_shape(a: Arguments) -> tuple[int, ...]:
     return tuple(shape)
 
 
-OPERATORS = (Swiglu(), SwigluBackward())
+def _splits(a: Arguments) -> list[Split]:
+    dims = [dim for dim in range(a.input.dim()) if dim != a.dim % a.input.dim()]
+    return [Split(at(a, dim, "input", "grad_output"), ("input",)) for dim in dims]

@@ -1,4 +1,4 @@
-"""`npu_fusion_attention` and its gradient, in both of the vendor's spellings."""
+"""What the vendor's two spellings of attention for training share."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -6,20 +6,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from . import attention_kernel as kernel
-from .attention_layout import (
-    Sizes,
-    is_packed,
-    measure,
-    output_shape,
-    packed_spans,
-    require_same_batch,
-    to_bnsd,
-)
-from .attention_mask import COMPRESSED_PREFIX, PREFIX, Masking, of_entries
-from .base import (
+from ..base import (
     Arguments,
     Operator,
+    Random,
+    Sample,
+    Split,
     Unsupported,
     broadcasts,
     empty_like,
@@ -29,37 +21,47 @@ from .base import (
     require_one_of,
     require_same_dtype,
     require_shape,
+    sample,
     wide_dtype,
 )
+from ..splits import at, unless_shared
+from . import _attention_kernel as kernel
+from ._attention_layout import (
+    Sizes,
+    is_packed,
+    measure,
+    output_shape,
+    packed_spans,
+    require_same_batch,
+    to_bnsd,
+)
+from ._attention_mask import COMPRESSED_PREFIX, PREFIX, Masking, of_entries, triangle
 
 # A card stores each row statistic eight times over.
 _COPIES = 8
 _ALL = slice(None)
 
-_FORWARD = (
+FORWARD = (
     "Tensor query, Tensor key, Tensor value, int head_num, str input_layout, Tensor? pse=None,"
     " Tensor? padding_mask=None, Tensor? atten_mask=None, float scale=1., float keep_prob=1.,"
     " int pre_tockens=2147483647, int next_tockens=2147483647, int inner_precise=0"
 )
-_BACKWARD = (
+BACKWARD = (
     "Tensor query, Tensor key, Tensor value, Tensor dy, int head_num, str input_layout, *,"
     " Tensor? pse=None, Tensor? padding_mask=None, Tensor? atten_mask=None,"
     " Tensor? softmax_max=None, Tensor? softmax_sum=None, Tensor? softmax_in=None,"
     " Tensor? attention_in=None, float scale_value=1., float keep_prob=1.,"
     " int pre_tockens=2147483647, int next_tockens=2147483647, int inner_precise=0"
 )
-_LENGTH_LISTS = "int[]? prefix=None, int[]? actual_seq_qlen=None, int[]? actual_seq_kvlen=None"
-_LENGTH_TENSORS = (
-    "SymInt[]? prefix=None, Tensor? actual_seq_qlen=None, Tensor? actual_seq_kvlen=None"
-)
-_MODES = (
+MODES = (
     "int sparse_mode=0, bool gen_mask_parallel=True, bool sync=False,"
     ' str softmax_layout="", Tensor? sink=None'
 )
 
 
-class _Attention(Operator):
+class Attention(Operator):
     differentiable = ("query", "key", "value", "pse", "sink")
+    unsupported_cases = "sparse modes 7 and 8, a packed or compressed `pse`"
     tags = (torch.Tag.nondeterministic_seeded,)
 
     def check(self, a: Arguments) -> None:
@@ -73,57 +75,20 @@ class _Attention(Operator):
         results = {"attention_in": out, "softmax_max": row_max, "softmax_sum": row_sum}
         return saved | results | {"seed": seed, "offset": offset}
 
+    def splits(self, a: Arguments) -> list[Split]:
+        """Heads, if the key heads divide too; the batch, if there is no `prefix`."""
+        return _splits(a)
 
-class FusionAttention(_Attention):
-    schema = (
-        f"npu_fusion_attention({_FORWARD}, {_LENGTH_LISTS}, {_MODES}, Tensor? dropout_mask=None,"
-        " int seed=0, int offset=0) -> (Tensor, Tensor, Tensor, Tensor, int, int, int)"
-    )
-    unsupported = ("padding_mask", "dropout_mask")
+    def flops(self, a: Arguments) -> int:
+        sizes = _sizes(a)
+        return 2 * score_count(a) * (sizes.size + sizes.value_size)
 
-    def fake(self, a: Arguments) -> tuple[Any, ...]:
-        if self._draws_seed(a) and torch._guards.TracingContext.try_get():
-            # A graph would keep the seed as a constant, and the backward pass drop other weights
-            # than the forward did. This makes torch.compile leave the call out of the graph.
-            op = torch.ops.npu.npu_fusion_attention.default
-            raise torch._subclasses.fake_tensor.DataDependentOutputException(op)
-        return *_empty_outputs(a), a.seed, a.offset, _score_count(a)
-
-    def compute(self, a: Arguments) -> tuple[Any, ...]:
-        seed = int(_draw_seed(a.query)) if self._draws_seed(a) else a.seed
-        return *_forward(a, seed, a.offset), seed, a.offset, _score_count(a)
-
-    def backward(self, grad: Tensor, saved: dict[str, Any]) -> Any:
-        return torch.ops.npu.npu_fusion_attention_grad(dy=grad, **saved)
-
-    @staticmethod
-    def _draws_seed(a: Arguments) -> bool:
-        return bool(a.keep_prob < 1 and a.seed == 0)
+    def samples(self, rand: Random) -> Iterator[Sample]:
+        qkv = rand(2, 2, 3, 4), rand(2, 2, 5, 4), rand(2, 2, 5, 4)
+        yield sample(*qkv, 2, "BNSD", rand(1, 2, 3, 5), atten_mask=triangle(), sparse_mode=3)
 
 
-class FusionAttentionV3(_Attention):
-    """The spelling for graphs: lengths, seed and offset are tensors."""
-
-    schema = (
-        f"npu_fusion_attention_v3({_FORWARD}, {_LENGTH_TENSORS}, {_MODES})"
-        " -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"
-    )
-    unsupported = ("padding_mask",)
-    on_any_device = ("actual_seq_qlen", "actual_seq_kvlen")
-
-    def fake(self, a: Arguments) -> tuple[Tensor, ...]:
-        return *_empty_outputs(a), *(a.query.new_empty(1, dtype=torch.int64) for _ in range(2))
-
-    def compute(self, a: Arguments) -> tuple[Tensor, ...]:
-        offset = a.query.new_zeros(1, dtype=torch.int64)
-        seed = _draw_seed(a.query) if a.keep_prob < 1 else offset.clone()
-        return *_forward(a, int(seed), 0), seed, offset
-
-    def backward(self, grad: Tensor, saved: dict[str, Any]) -> Any:
-        return torch.ops.npu.npu_fusion_attention_grad_v3(dy=grad, **saved)
-
-
-class _AttentionGrad(Operator):
+class AttentionGrad(Operator):
     unsupported = ("padding_mask",)
 
     def check(self, a: Arguments) -> None:
@@ -149,20 +114,19 @@ class _AttentionGrad(Operator):
             a, *(0 if number is None else int(number) for number in (a.seed, a.offset))
         )
 
+    def splits(self, a: Arguments) -> list[Split]:
+        return _splits(a)
 
-class FusionAttentionGrad(_AttentionGrad):
-    schema = (
-        f"npu_fusion_attention_grad({_BACKWARD}, int seed=0, int offset=0, int numels=0,"
-        f" {_LENGTH_LISTS}, {_MODES}) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"
-    )
+    def flops(self, a: Arguments) -> int:
+        """The scores again, and a product for each operand of the forward pass's two."""
+        sizes = _sizes(a)
+        return 2 * score_count(a) * (3 * sizes.size + 2 * sizes.value_size)
 
-
-class FusionAttentionGradV3(_AttentionGrad):
-    schema = (
-        f"npu_fusion_attention_grad_v3({_BACKWARD}, Tensor? seed=None, Tensor? offset=None,"
-        f" {_LENGTH_TENSORS}, {_MODES}) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"
-    )
-    on_any_device = ("actual_seq_qlen", "actual_seq_kvlen", "seed", "offset")
+    def samples(self, rand: Random) -> Iterator[Sample]:
+        query, dy, out = (rand(2, 2, 3, 4) for _ in range(3))
+        statistics = {name: torch.ones(2, 2, 3, 8) for name in ("softmax_max", "softmax_sum")}
+        key, value = rand(2, 2, 5, 4), rand(2, 2, 5, 4)
+        yield sample(query, key, value, dy, 2, "BNSD", attention_in=out, **statistics)
 
 
 class _Part(NamedTuple):
@@ -238,8 +202,8 @@ def _check_batched(a: Arguments, sizes: Sizes) -> None:
         )
 
 
-def _forward(a: Arguments, seed: int, offset: int) -> tuple[Tensor, ...]:
-    outputs = out, row_max, row_sum, _ = tuple(tensor.zero_() for tensor in _empty_outputs(a))
+def attend(a: Arguments, seed: int, offset: int) -> tuple[Tensor, ...]:
+    outputs = out, row_max, row_sum, _ = tuple(tensor.zero_() for tensor in empty_outputs(a))
     for part, problem in _problems(a, a.scale, seed, offset):
         result = kernel.forward(problem)
         part.of_queries(to_bnsd(out, _layout(a), a.head_num)).copy_(result.out)
@@ -339,7 +303,7 @@ def _output_shapes(a: Arguments) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return tuple(output_shape(sizes, layout)), (*statistic, _COPIES)
 
 
-def _empty_outputs(a: Arguments) -> tuple[Tensor, ...]:
+def empty_outputs(a: Arguments) -> tuple[Tensor, ...]:
     out, statistic = _output_shapes(a)
     row_max, row_sum = (a.query.new_empty(statistic, dtype=wide_dtype(a.query)) for _ in range(2))
     return a.query.new_empty(out), row_max, row_sum, a.query.new_empty(0)
@@ -347,24 +311,44 @@ def _empty_outputs(a: Arguments) -> tuple[Tensor, ...]:
 
 def _differentiable(a: Arguments) -> list[Tensor]:
     """The inputs that have gradients, with an empty tensor for one that is left out."""
-    inputs = (getattr(a, name) for name in _Attention.differentiable)
+    inputs = (getattr(a, name) for name in Attention.differentiable)
     return [a.query.new_empty(0) if tensor is None else tensor for tensor in inputs]
 
 
-def _score_count(a: Arguments) -> int:
+def score_count(a: Arguments) -> int:
     sizes = _sizes(a)
     if not is_packed(_layout(a)):
-        return int(sizes.batch * sizes.heads * sizes.queries * sizes.keys)
+        return sizes.batch * sizes.heads * sizes.queries * sizes.keys
+    if isinstance(a.actual_seq_qlen, Tensor):
+        # Reading them would make the host wait, so the sequences count as equally long.
+        return sizes.heads * sizes.queries * sizes.keys // max(1, len(a.actual_seq_qlen))
     spans = ((part.queries, part.keys) for part in _parts(a))
     return int(sizes.heads * sum((q.stop - q.start) * (k.stop - k.start) for q, k in spans))
 
 
-def _draw_seed(like: Tensor) -> Tensor:
-    return torch.randint(1, 1 << 62, (1,), device=like.device)
+def draw_seed() -> int:
+    return int(torch.randint(1, 1 << 62, (1,), device="npu"))
 
 
 def _listed(lengths: Tensor | list[int]) -> list[int]:
     return lengths.tolist() if isinstance(lengths, Tensor) else lengths
 
 
-OPERATORS = (FusionAttention(), FusionAttentionGrad(), FusionAttentionV3(), FusionAttentionGradV3())
+def _splits(a: Arguments) -> list[Split]:
+    layout, is_backward = _layout(a), hasattr(a, "dy")
+    head_dim = layout.index("N" if "N" in layout else "H")
+    key_heads = a.head_num * a.key.shape[head_dim] // max(1, a.query.shape[head_dim])
+
+    def split(dim: int, of_scores: int, **more: Any) -> Split:
+        inputs = at(a, dim, "query", "key", "value", "dy", "attention_in")
+        inputs |= at(a, of_scores, "softmax_max", "softmax_sum")
+        inputs |= unless_shared(a, of_scores - 4, "pse", "atten_mask")
+        inputs |= at(a, 0, "sink") if of_scores == 1 else {}
+        gradients = [n if getattr(a, n) is not None else None for n in ("pse", "sink")]
+        outputs = (dim, dim, dim, *gradients) if is_backward else (dim, of_scores, of_scores)
+        return Split(inputs, outputs, **more)
+
+    by_head = split(head_dim, 1, counter="head_num", units=key_heads)
+    if is_packed(layout):  # whose statistics are otherwise not laid out as their shape says
+        return [by_head] if a.softmax_layout == "TND" else []
+    return [by_head] if a.prefix else [by_head, split(layout.index("B"), 0)]

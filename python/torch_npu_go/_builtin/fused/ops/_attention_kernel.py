@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .base import widen
+from ..base import widen
 
 _BLOCK_SCORES = 1 << 20
 _MIN_BLOCK_ROWS = 32

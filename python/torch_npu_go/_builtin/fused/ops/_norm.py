@@ -1,0 +1,36 @@
+"""Root-mean-square normalisation over the trailing dimensions that gamma spans."""
+
+from torch import Tensor
+
+from ..base import Arguments, Split, require, require_floating, wide_dtype
+from ..splits import at
+
+
+def normalise(x: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    rstd = (x * x).mean(normalised_dims(gamma), keepdim=True).add_(epsilon).rsqrt_()
+    return (x * rstd).mul_(gamma), rstd.contiguous()
+
+
+def check_gamma(x: Tensor, gamma: Tensor) -> None:
+    require_floating(input=x, gamma=gamma)
+    require(
+        1 <= gamma.dim() <= x.dim() and x.shape[-gamma.dim() :] == gamma.shape,
+        f"gamma's shape {list(gamma.shape)} must be the end of the input's, {list(x.shape)}",
+    )
+
+
+def normalised_dims(gamma: Tensor) -> list[int]:
+    return list(range(-gamma.dim(), 0))
+
+
+def rstd_shape(x: Tensor, gamma: Tensor) -> tuple[int, ...]:
+    return (*x.shape[: -gamma.dim()], *[1] * gamma.dim())
+
+
+def empty_rstd(x: Tensor, gamma: Tensor) -> Tensor:
+    return x.new_empty(rstd_shape(x, gamma), dtype=wide_dtype(x))
+
+
+def leading_splits(a: Arguments, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> list[Split]:
+    leading = range(getattr(a, inputs[0]).dim() - a.gamma.dim())
+    return [Split(at(a, dim, *inputs), outputs) for dim in leading]

@@ -1,0 +1,60 @@
+"""Attention for training, in the spelling that a graph can hold."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..base import Arguments, Backward, Random, Sample, sample
+from ._attention_training import (
+    BACKWARD,
+    FORWARD,
+    MODES,
+    Attention,
+    AttentionGrad,
+    attend,
+    draw_seed,
+    empty_outputs,
+)
+
+_LENGTH_TENSORS = (
+    "SymInt[]? prefix=None, Tensor? actual_seq_qlen=None, Tensor? actual_seq_kvlen=None"
+)
+
+
+class FusionAttentionV3(Attention):
+    """`npu_fusion_attention` for graphs: lengths, seed and offset are tensors."""
+
+    schema = (
+        f"npu_fusion_attention_v3({FORWARD}, {_LENGTH_TENSORS}, {MODES})"
+        " -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"
+    )
+    unsupported = ("padding_mask",)
+    on_any_device = ("actual_seq_qlen", "actual_seq_kvlen")
+
+    def fake(self, a: Arguments) -> tuple[Tensor, ...]:
+        return *empty_outputs(a), *(a.query.new_empty(1, dtype=torch.int64) for _ in range(2))
+
+    def compute(self, a: Arguments) -> tuple[Tensor, ...]:
+        seed = draw_seed() if a.keep_prob < 1 else 0
+        return *attend(a, seed, 0), *(
+            a.query.new_full((1,), n, dtype=torch.int64) for n in (seed, 0)
+        )
+
+    def backward(self, b: Backward) -> Any:
+        return torch.ops.npu.npu_fusion_attention_grad_v3(dy=b.grad, **b.saved)
+
+    def samples(self, rand: Random) -> Iterator[Sample]:
+        yield from super().samples(rand)
+        yield sample(rand(1, 3, 8), rand(1, 3, 8), rand(1, 3, 8), 2, "BSH", keep_prob=0.5)
+
+
+class FusionAttentionGradV3(AttentionGrad):
+    """The gradient of `npu_fusion_attention_v3`."""
+
+    schema = (
+        f"npu_fusion_attention_grad_v3({BACKWARD}, Tensor? seed=None, Tensor? offset=None,"
+        f" {_LENGTH_TENSORS}, {MODES}) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"
+    )
+    on_any_device = ("actual_seq_qlen", "actual_seq_kvlen", "seed", "offset")

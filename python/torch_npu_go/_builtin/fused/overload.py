@@ -1,0 +1,112 @@
+"""An operator as the dispatcher knows it: its arguments by name, and its errors."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from torch_npu_go._builtin.bridge import fused_limits
+
+from .base import HIDDEN, Arguments, BadArgument, Operator, Unsupported
+
+_Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
+
+
+def untraced(kernel: _Kernel) -> _Kernel:
+    """Keep torch.compile out of a kernel that runs between two graphs, without importing it."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
+    return kernel
+
+
+class Overload:
+    def __init__(self, operator: Operator) -> None:
+        self.operator = operator
+        self.name = operator.name
+        self.qualified_name = operator.schema.partition("(")[0]
+
+    @functools.cached_property
+    def op(self) -> Any:
+        packet = getattr(HIDDEN if self.operator.hidden else torch.ops.npu, self.name)
+        return getattr(packet, self.qualified_name.partition(".")[2] or "default")
+
+    @functools.cached_property
+    def written(self) -> list[str]:
+        return written_arguments(self.op)
+
+    @functools.cached_property
+    def _defaults(self) -> dict[str, Any]:
+        return {argument.name: argument.default_value for argument in self.op._schema.arguments}
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        # The dispatcher drops arguments that equal their defaults.
+        a = Arguments()
+        vars(a).update(self._defaults | dict(zip(self._defaults, args, strict=False)) | kwargs)
+        return a
+
+    @untraced
+    def compute(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._run(self._compute, self.bind(args, kwargs))
+
+    def _compute(self, a: Arguments) -> Any:
+        fused_limits.judge(self.name, vars(a))
+        return self.operator.compute(a)
+
+    def fake(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._run(self.operator.fake, self.bind(args, kwargs))
+
+    @untraced
+    def refuse_cpu(self, /, *_args: Any, **_kwargs: Any) -> None:
+        raise NotImplementedError(f"{self.name} runs only on the NPU, but got CPU tensors")
+
+    def require_one_device(self, a: Arguments) -> None:
+        """shim checks this too, but names only one argument, and lets the CPU's scalars by."""
+        (first, device), *others = (
+            (name, tensor.device)
+            for name, value in vars(a).items()
+            if name not in self.operator.on_any_device
+            for tensor in tensors_in([value])
+        )
+        for name, other in others:
+            if other != device:
+                raise RuntimeError(
+                    f"{self.name}: Expected all tensors to be on the same device, but "
+                    f"{first} is on {device} and {name} is on {other}"
+                )
+
+    def _run(self, kernel: Callable[[Arguments], Any], a: Arguments) -> Any:
+        try:
+            for name in self.operator.unsupported:
+                if _is_given(getattr(a, name), self._defaults[name]):
+                    raise Unsupported(f"the argument {name}")
+            self.operator.check(a)
+            return kernel(a)
+        except BadArgument as error:
+            raise RuntimeError(f"{self.name}: {error}") from None
+        except Unsupported as error:
+            raise NotImplementedError(
+                f"{self.name}: {error} is not supported by torch_npu_go's built-in NPU"
+            ) from None
+
+
+def written_arguments(op: Any) -> list[str]:
+    return [a.name for a in op._schema.arguments if a.alias_info and a.alias_info.is_write]
+
+
+def tensors_in(values: Iterable[Any]) -> list[Tensor]:
+    """The tensors among arguments, those in lists included."""
+    items = (item for value in values for item in (value if isinstance(value, list) else (value,)))
+    return [item for item in items if isinstance(item, Tensor)]
+
+
+def as_tuple(result: Any) -> tuple[Any, ...]:
+    return tuple(result) if isinstance(result, tuple | list) else (result,)
+
+
+def _is_given(value: Any, default: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value)
+    return isinstance(value, Tensor) or (value is not None and value != default)

@@ -1,0 +1,52 @@
+"""The calls that each fused operator offers as samples."""
+
+from typing import NamedTuple
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+import torch_npu_go  # noqa: F401
+from torch_npu_go._builtin.fused import ops
+from torch_npu_go._builtin.fused.overload import Overload
+
+OPERATORS = [operator for operator in ops.discover() if not operator.hidden]
+
+
+class Case(NamedTuple):
+    operator: object
+    number: int
+
+    def __str__(self):
+        return f"{Overload(self.operator).qualified_name}-{self.number}"
+
+    @property
+    def op(self):
+        return Overload(self.operator).op
+
+    def arguments(self, dtype=torch.float32, device="npu", grad=True):
+        """By name, and the same each time. The differentiable ones require a gradient."""
+        torch.manual_seed(0)
+        args, kwargs = list(self.operator.samples(lambda *sizes: torch.randn(sizes).to(dtype)))[
+            self.number
+        ]
+        names = (argument.name for argument in self.op._schema.arguments)
+        given = dict(zip(names, args, strict=False)) | kwargs
+        given = tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), given)
+        for tensor in self.differentiable(given).values():
+            tensor.requires_grad_(grad)
+        return given
+
+    def differentiable(self, given):
+        names = self.operator.differentiable
+        return {name: given[name] for name in names if given.get(name) is not None}
+
+
+def tensors(tree):
+    return [leaf for leaf in tree_leaves(tree) if torch.is_tensor(leaf)]
+
+
+CASES = [
+    Case(operator, number)
+    for operator in OPERATORS
+    for number, _ in enumerate(operator.samples(lambda *sizes: torch.ones(sizes)))
+]
