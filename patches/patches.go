@@ -96,6 +96,9 @@ func Table() []Entry {
 		{"cuda", "Custom ops", customOps()},
 		{"cuda", "Compilers", compilers()},
 		{"device", "The built-in device", builtinDevice()},
+		{"runtime", "The built-in torch_npu", builtinTorchNPU()},
+		{"runtime", "The built-in hccl", builtinHCCL()},
+		{"runtime", "The built-in runtime on torch 2.0", builtinOnTorch20()},
 		{"fsdp", "FSDP", fsdp()},
 		{"deepspeed", "DeepSpeed", deepSpeed()},
 	} {

@@ -5,7 +5,7 @@ import importlib
 import importlib.util
 import os
 
-from _torch_npu_go import core
+from _torch_npu_go import core, runtime
 
 from ._announce import announce
 
@@ -16,11 +16,12 @@ def activate() -> None:
     requested = settings["runtime"]
     if requested == "vendor" or (not requested and _is_vendor_installed()):
         _load_vendor_runtime()
+        runtime.use_vendor()
     elif requested or not _has_usable_gpu():
         _import_torch_without_vendor()
-        from . import _builtin
+        from ._builtin.install import install
 
-        _builtin.install()
+        install()
         announce("using the built-in NPU, which computes on the CPU")
     else:
         announce(

@@ -10,7 +10,7 @@
 namespace npu {
 
 // Lasts as long as a kernel, and shows in a profile as "aten::mm [npu:0]".
-// torch_npu/_profiling.py reads that form.
+// _builtin/bridge/kernel_marks.py reads that form.
 class KernelMark {
  public:
   KernelMark(std::string_view op, c10::DeviceIndex device);

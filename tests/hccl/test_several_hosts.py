@@ -11,7 +11,7 @@ import torch
 
 import torch_npu_go  # noqa: F401  # isort: skip
 from support.processes import run_command
-from torch_npu.distributed._gloo import choose_interface
+from torch_npu_go._builtin.hccl.gloo import choose_interface
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2"]
 UNSHARE = ["unshare", "--user", "--map-root-user", "--net", "--mount"]

@@ -9,7 +9,7 @@ import tempfile
 import time
 from multiprocessing.connection import Connection
 
-from .. import core
+from .. import core, runtime
 
 _RANKS = 2
 _ALLREDUCE_SECONDS = 180
@@ -62,9 +62,9 @@ def _runtime() -> str:
 
     from .. import shim_build
 
-    if "torch_npu_go._builtin" in sys.modules:
+    if runtime.name() == "builtin":
         return f"built-in, which computes on the CPU; its adapter is {shim_build.build()}"
-    if "torch_npu" not in sys.modules:
+    if runtime.name() is None:
         raise RuntimeError("none, because a CUDA GPU is usable; set TORCH_NPU_GO_RUNTIME=builtin")
     return f"the vendor's torch_npu {sys.modules['torch_npu'].__version__}"
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from .. import core, job
+from .. import core, job, runtime
 from . import rank
 from .ranked_tests import RankedTests
 
@@ -34,13 +34,13 @@ def activate(config: pytest.Config) -> None:
         import torch_npu_go  # noqa: F401
     except (ImportError, ValueError) as error:
         raise pytest.UsageError(f"--npu: {error}") from None
-    if "torch_npu" not in sys.modules:
+    if runtime.name() is None:
         raise pytest.UsageError(
             "--npu: a CUDA GPU is usable, so the built-in NPU stays off. "
             "Set TORCH_NPU_GO_RUNTIME=builtin."
         )
     config.pluginmanager.register(_Summary(records), _PLUGIN_NAME)
-    if rank.is_builtin():
+    if runtime.name() == "builtin":
         config.pluginmanager.register(_Isolation())
     config.pluginmanager.register(rank.FreshRank(assignment) if assignment else RankedTests())
 
@@ -60,16 +60,16 @@ class _Summary:
         self._records = records
 
     def pytest_report_header(self) -> str:
-        runtime = "built-in" if rank.is_builtin() else "vendor's"
+        whose = "built-in" if runtime.name() == "builtin" else "vendor's"
         settings = core.call("activation")
         strict, mapping = ("on" if settings[name] else "off" for name in ("strict", "cuda"))
-        return f"npu: {runtime} runtime, strict mode {strict}, CUDA mapping {mapping}"
+        return f"npu: {whose} runtime, strict mode {strict}, CUDA mapping {mapping}"
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         core.call("sign_off_record")
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
-        if rank.is_builtin():
+        if runtime.name() == "builtin":
             terminalreporter.section("Ascend findings")
             terminalreporter.write(job.summarize(self._records).text)

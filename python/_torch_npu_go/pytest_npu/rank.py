@@ -59,10 +59,6 @@ def assignment_from_environment() -> Assignment | None:
     return Assignment(**json.loads(text)) if text else None
 
 
-def is_builtin() -> bool:
-    return "torch_npu_go._builtin" in sys.modules
-
-
 class FreshRank:
     """The plugin of a pytest that was started only to be one rank."""
 

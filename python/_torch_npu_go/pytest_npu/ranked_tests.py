@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from .. import runtime
 from . import launchers, rank
 from .seeds import Seeds
 
@@ -41,7 +42,7 @@ class RankedTests:
         items = [item for item in session.items if _markers(item)]
         if not items or session.config.option.collectonly:
             return
-        if _can_fork():
+        if runtime.can_fork():
             self._launcher = launchers.ForkLauncher(session, self._seeds)
         else:
             self._launcher = launchers.FreshLauncher(session.config)
@@ -86,14 +87,6 @@ class RankedTests:
 def _markers(item: pytest.Item) -> list[pytest.Mark]:
     """Those that ask for something, the test's own first and its module's last."""
     return [marker for marker in item.iter_markers("npu") if marker.args or marker.kwargs]
-
-
-def _can_fork() -> bool:
-    if not rank.is_builtin():
-        return False
-    from torch_npu_go._builtin.bridge import shim
-
-    return not shim.is_started()
 
 
 def _request(item: pytest.Item) -> _Request:

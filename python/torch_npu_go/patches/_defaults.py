@@ -1,15 +1,16 @@
 """Applies the groups that importing torch_npu_go promises."""
 
+from _torch_npu_go import runtime
 from _torch_npu_go.import_hooks import when_imported
 
-from ._engine import groups, table
+from ._engine import groups
 
 
 def apply(map_cuda: bool) -> None:
     groups.apply("device")
     groups.apply("fsdp")
     groups.apply("deepspeed")
-    if table.runtime() == "vendor":
+    if runtime.name() == "vendor":
         # The vendor's mapping cannot be undone, so ours always goes on top of it.
         when_imported(
             "torch_npu.contrib.transfer_to_npu",

@@ -9,6 +9,8 @@ import torch.distributed
 from ._engine import callers
 from ._engine.slots import load
 
+_GROUP_MAKERS = "torch.distributed", "torch_npu", "torch_npu_go"
+
 
 def is_hccl_available() -> bool:
     return hasattr(torch.distributed.Backend, "HCCL")
@@ -21,7 +23,7 @@ def gloo_serves_the_npu(original: Callable[..., None]) -> Callable[..., None]:
         original(self, backend)
         served = self.device_backend_map
         wants_gloo = "gloo" in (served.get("cuda"), served.get("npu")) and _npu_says("is_available")
-        if wants_gloo and users[callers.module_behind("torch.distributed", "torch_npu")]:
+        if wants_gloo and users[callers.module_behind(*_GROUP_MAKERS)]:
             served.pop("cuda", None)
             served["npu"] = "hccl"
 

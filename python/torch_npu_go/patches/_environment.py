@@ -7,9 +7,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from _torch_npu_go import core
+from _torch_npu_go import core, runtime
 
-from ._engine import table
 from ._engine.slots import Slot
 
 
@@ -37,7 +36,7 @@ def follow(putenv: Slot) -> Iterator[None]:
 
 
 def _derive() -> None:
-    _carry_out(core.call("derive_variables", runtime=table.runtime()))
+    _carry_out(core.call("derive_variables", runtime=runtime.name()))
 
 
 def _carry_out(changes: dict[str, Any]) -> None:

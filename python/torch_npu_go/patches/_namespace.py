@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ._engine.callers import compile_time_constant
+from .._compat import compile_time_constant
 from ._engine.slots import NOTHING, Slot, load
 
 # The first capability with bfloat16, which is what scripts mostly want to know.

@@ -9,7 +9,7 @@ import torch
 
 from _torch_npu_go import _native, core, shim_build
 
-ON_TORCH_2_0 = torch.__version__.startswith("2.0.")
+from ..._compat import ON_TORCH_2_0
 
 
 class _Error(ctypes.Structure):
@@ -97,10 +97,10 @@ def set_device(device: int) -> None:
 
 def synchronize(device: int) -> None:
     # It may wait for a collective, and only torch's own path lets KeyboardInterrupt through.
-    if hasattr(torch._C, "_accelerator_synchronizeDevice"):
-        torch._C._accelerator_synchronizeDevice(device)
-    else:
+    if ON_TORCH_2_0:
         call("synchronize", device)
+    else:
+        torch._C._accelerator_synchronizeDevice(device)
 
 
 def current_stream(device: int) -> int:
@@ -117,9 +117,10 @@ def stream_from_pool(device: int, priority: int) -> int:
 
 def default_generator(device: int) -> torch.Generator:
     if ON_TORCH_2_0:
-        from ..torch20 import seeds
-
-        return seeds.default_generator(device)
-    with torch._C._DisableTorchDispatch():
-        generator: torch.Generator = torch.ops._torch_npu_go.default_generator(device)
+        generator = torch.Generator()
+        # The at::Generator follows the object's header.
+        call("get_default_generator", device, ctypes.c_void_p(id(generator) + object.__basicsize__))
+    else:
+        with torch._C._DisableTorchDispatch():
+            generator = torch.ops._torch_npu_go.default_generator(device)
     return generator

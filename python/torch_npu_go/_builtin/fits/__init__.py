@@ -1,1 +1,1 @@
-"""Where PyTorch has no hook for the built-in NPU. The `device` table names each of these."""
+"""Where PyTorch has no hook for the built-in NPU. The `runtime` and `device` tables name these."""

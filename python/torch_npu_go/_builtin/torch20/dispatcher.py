@@ -1,4 +1,4 @@
-"""Two conveniences of the dispatcher's Python interface, which torch_npu counts on."""
+"""Conveniences of the dispatcher's Python interface, which torch_npu counts on."""
 
 from typing import Any
 
@@ -7,17 +7,16 @@ import torch
 from .wrapping import Function, around
 
 
-def backport() -> None:
-    # Each guard lasts as long as its object, and so as long as a `with` block that makes it.
-    for name in ("_DisableFuncTorch", "_DisableTorchDispatch"):
-        guard = getattr(torch._C, name)
-        guard.__enter__ = guard.__exit__ = lambda *_: None
+def backend_name() -> str:
+    return torch.device("privateuseone").type
 
-    # Only the Python class refuses a fragment.
-    @around("__init__", torch.library.Library)
-    def construct(
-        original: Function, self: Any, ns: str, kind: str, dispatch_key: str = ""
-    ) -> None:
-        original(self, ns, "IMPL" if kind == "FRAGMENT" else kind, dispatch_key)
-        if kind == "FRAGMENT":
-            self.kind, self.m = kind, torch._C._dispatch_library(kind, ns, dispatch_key)
+
+def keep_guard(*_: object) -> None:
+    """A guard lasts as long as its object, and so as long as a `with` block that makes it."""
+
+
+@around
+def library(original: Function, self: Any, ns: str, kind: str, dispatch_key: str = "") -> None:
+    original(self, ns, "IMPL" if kind == "FRAGMENT" else kind, dispatch_key)
+    if kind == "FRAGMENT":
+        self.kind, self.m = kind, torch._C._dispatch_library(kind, ns, dispatch_key)

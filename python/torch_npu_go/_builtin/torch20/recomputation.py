@@ -3,32 +3,29 @@
 Left so, it would recompute with other dropout masks, and give wrong gradients.
 """
 
-import sys
-from types import ModuleType
 from typing import Any
 
 import torch
 
+from torch_npu import npu
+
 from .wrapping import Function, around
 
 
-def rewind_the_npu(checkpoint: ModuleType) -> None:
-    @around("forward", checkpoint.CheckpointFunction)
-    def reentrant(
-        original: Function, ctx: Any, function: Function, rewinds: bool, *args: Any
-    ) -> Any:
-        return original(ctx, _repeatable(function) if rewinds else function, rewinds, *args)
+@around
+def reentrant(original: Function, ctx: Any, function: Function, rewinds: bool, *args: Any) -> Any:
+    return original(ctx, _repeatable(function) if rewinds else function, rewinds, *args)
 
-    @around("_checkpoint_without_reentrant", checkpoint)
-    def other(
-        original: Function, function: Function, rewinds: bool = True, /, *args: Any, **kwargs: Any
-    ) -> Any:
-        return original(_repeatable(function) if rewinds else function, rewinds, *args, **kwargs)
+
+@around
+def not_reentrant(
+    original: Function, function: Function, rewinds: bool = True, /, *args: Any, **kwargs: Any
+) -> Any:
+    return original(_repeatable(function) if rewinds else function, rewinds, *args, **kwargs)
 
 
 def _repeatable(function: Function) -> Function:
     """Each later call draws the numbers that the first did, and leaves the generators alone."""
-    npu = sys.modules["torch_npu"].npu
     first: dict[torch.device, torch.Tensor] = {}
 
     def run(*args: Any, **kwargs: Any) -> Any:

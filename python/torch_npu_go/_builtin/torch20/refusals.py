@@ -1,11 +1,8 @@
 """What torch 2.0 has only for its own devices, and would switch off or fail at obscurely."""
 
-from types import ModuleType
 from typing import Any, NoReturn
 
 import torch
-
-from _torch_npu_go.import_hooks import when_imported
 
 from .wrapping import Function, around
 
@@ -17,57 +14,53 @@ def refuse(feature: str) -> NoReturn:
     )
 
 
-def install() -> None:
-    _refuse_mixed_precision()
-    when_imported("torch._subclasses.fake_tensor", _refuse_compiling)
-
-    @around("pin_memory", torch.Tensor)
-    def pin_memory(original: Function, self: torch.Tensor, device: Any = None) -> Any:
-        if torch.device("cuda" if device is None else device).type == "npu":
-            refuse("pinned memory")
-        return original(self, device)
-
-    @around("new", torch.Tensor)
-    def new(original: Function, self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-        if self.device.type == "npu":
-            refuse("Tensor.new and constructors such as FloatTensor")
-        return original(self, *args, **kwargs)
+@around
+def pin_memory(original: Function, self: torch.Tensor, device: Any = None) -> Any:
+    if torch.device("cuda" if device is None else device).type == "npu":
+        refuse("pinned memory")
+    return original(self, device)
 
 
-def _refuse_compiling(fake_tensor: ModuleType) -> None:
-    @around("from_tensor", fake_tensor.FakeTensorMode)
-    def from_tensor(original: Function, self: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
-        if tensor.device.type == "npu":
-            refuse("torch.compile")
-        return original(self, tensor, *args, **kwargs)
+@around
+def new(original: Function, self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    if self.device.type == "npu":
+        refuse("Tensor.new and constructors such as FloatTensor")
+    return original(self, *args, **kwargs)
 
 
-def _refuse_mixed_precision() -> None:
-    @around("__init__", torch.autocast)
-    def autocast(
-        original: Function,
-        self: Any,
-        device_type: str,
-        dtype: torch.dtype | None = None,
-        enabled: bool = True,
-        cache_enabled: bool | None = None,
-    ) -> None:
-        if _means_npu(device_type):
-            if enabled:
-                refuse("autocast")
-            device_type = "cuda"  # which is off as well, and which torch knows
-        original(self, device_type, dtype, enabled, cache_enabled)
+@around
+def from_tensor(original: Function, self: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    if tensor.device.type == "npu":
+        refuse("torch.compile")
+    return original(self, tensor, *args, **kwargs)
 
-    @around("__init__", torch.cuda.amp.GradScaler)
-    def grad_scaler(original: Function, self: Any, *args: Any, **kwargs: Any) -> None:
-        # torch.npu's subclass names its device first, as later releases have it.
-        if args[:1] == ("npu",):
-            is_for_npu, args = True, args[1:]
-        else:
-            is_for_npu = _means_npu("cuda")
-        if is_for_npu and kwargs.get("enabled", args[4] if len(args) > 4 else True):
-            refuse("GradScaler")
-        original(self, *args, **kwargs)
+
+@around
+def autocast(
+    original: Function,
+    self: Any,
+    device_type: str,
+    dtype: torch.dtype | None = None,
+    enabled: bool = True,
+    cache_enabled: bool | None = None,
+) -> None:
+    if _means_npu(device_type):
+        if enabled:
+            refuse("autocast")
+        device_type = "cuda"  # which is off as well, and which torch knows
+    original(self, device_type, dtype, enabled, cache_enabled)
+
+
+@around
+def grad_scaler(original: Function, self: Any, *args: Any, **kwargs: Any) -> None:
+    # torch.npu's subclass names its device first, as later releases have it.
+    if args[:1] == ("npu",):
+        is_for_npu, args = True, args[1:]
+    else:
+        is_for_npu = _means_npu("cuda")
+    if is_for_npu and kwargs.get("enabled", args[4] if len(args) > 4 else True):
+        refuse("GradScaler")
+    original(self, *args, **kwargs)
 
 
 def _means_npu(device_type: str) -> bool:

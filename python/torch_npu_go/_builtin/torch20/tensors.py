@@ -1,4 +1,4 @@
-"""The device's name, and the methods of its tensors, modules and storages."""
+"""The methods of npu tensors, modules and storages."""
 
 from typing import Any
 
@@ -7,66 +7,45 @@ import torch
 from ..bridge import shim
 from .wrapping import Function, around
 
-# After those of torch's own devices. The registry cannot sort two of the same priority.
-_CHECKPOINT_PRIORITY = 29
+
+# torch's bindings refuse an npu storage, so these go by way of a tensor on it.
+@around
+def resize(original: Function, self: Any, size: int) -> Any:
+    if not _is_npu(self):
+        return original(self, size)
+    shim.call("resize_storage", self._cdata, size.__index__())
+    return self
 
 
-def backport() -> None:
-    vars(torch._C)["_get_privateuse1_backend_name"] = lambda: torch.device("privateuseone").type
-    vars(torch.utils)["generate_methods_for_privateuse1_backend"] = _add_methods
+@around
+def clone(original: Function, self: Any) -> Any:
+    return _bytes_of(self).clone().untyped_storage() if _is_npu(self) else original(self)
 
 
-def _add_methods(for_storage: bool) -> None:
-    methods = {
-        torch.Tensor: _tensor_to_npu,
-        torch.UntypedStorage: _storage_to_npu,
-        torch.TypedStorage: lambda self, *args, **kwargs: self._new_wrapped_storage(
-            self._untyped_storage.npu(*args, **kwargs)
-        ),
-    }
-    owner: Any
-    for owner, method in methods.items():
-        owner.npu, owner.is_npu = method, property(_is_npu)
-    owner = torch.nn.Module
-    owner.npu = lambda self, device=None: self._apply(lambda tensor: tensor.npu(device))
-    torch.serialization.register_package(_CHECKPOINT_PRIORITY, _tag, _restore)
-    _let_storages_be_npu()
+@around
+def copy(original: Function, self: Any, source: Any, non_blocking: bool = False) -> Any:
+    if not (_is_npu(self) or _is_npu(source)):
+        return original(self, source, non_blocking)
+    if self.nbytes() != source.nbytes():
+        raise RuntimeError(f"Cannot copy {source.nbytes()} bytes into {self.nbytes()}")
+    _bytes_of(self).copy_(_bytes_of(source), bool(non_blocking))
+    return self
 
 
-def _let_storages_be_npu() -> None:
-    """torch's bindings refuse an npu storage, so these go by way of a tensor on it."""
-
-    @around("resize_", torch.UntypedStorage)
-    def resize(original: Function, self: Any, size: int) -> Any:
-        if not _is_npu(self):
-            return original(self, size)
-        shim.call("resize_storage", self._cdata, size.__index__())
-        return self
-
-    @around("clone", torch.UntypedStorage)
-    def clone(original: Function, self: Any) -> Any:
-        return _bytes_of(self).clone().untyped_storage() if _is_npu(self) else original(self)
-
-    @around("copy_", torch.UntypedStorage)
-    def copy(original: Function, self: Any, source: Any, non_blocking: bool = False) -> Any:
-        if not (_is_npu(self) or _is_npu(source)):
-            return original(self, source, non_blocking)
-        if self.nbytes() != source.nbytes():
-            raise RuntimeError(f"Cannot copy {source.nbytes()} bytes into {self.nbytes()}")
-        _bytes_of(self).copy_(_bytes_of(source), bool(non_blocking))
-        return self
-
-    @around("set_", torch.Tensor)
-    def set_(original: Function, self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-        storage = getattr(args[0], "_untyped_storage", args[0]) if args else None
-        if isinstance(storage, torch.UntypedStorage) and _is_npu(storage):
-            whole_elements = storage.nbytes() - storage.nbytes() % self.element_size()
-            args = (_bytes_of(storage)[:whole_elements].view(self.dtype), *args[1:])
-        return original(self, *args, **kwargs)
+@around
+def set_(original: Function, self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    storage = getattr(args[0], "_untyped_storage", args[0]) if args else None
+    if isinstance(storage, torch.UntypedStorage) and _is_npu(storage):
+        whole_elements = storage.nbytes() - storage.nbytes() % self.element_size()
+        args = (_bytes_of(storage)[:whole_elements].view(self.dtype), *args[1:])
+    return original(self, *args, **kwargs)
 
 
 def _is_npu(data: Any) -> bool:
     return bool(data.device.type == "npu")
+
+
+is_npu = property(_is_npu)
 
 
 def _npu(device: Any) -> torch.device:
@@ -78,7 +57,7 @@ def _npu(device: Any) -> torch.device:
     return chosen
 
 
-def _tensor_to_npu(
+def tensor_to_npu(
     self: torch.Tensor, device: Any = None, non_blocking: bool = False, **kwargs: Any
 ) -> torch.Tensor:
     return self.to(_npu(device), non_blocking=non_blocking, **kwargs)
@@ -89,13 +68,21 @@ def _bytes_of(storage: Any) -> torch.Tensor:
     return whole
 
 
-def _storage_to_npu(self: Any, device: Any = None, non_blocking: bool = False) -> Any:
-    return _tensor_to_npu(_bytes_of(self), device, non_blocking).untyped_storage()
+def storage_to_npu(self: Any, device: Any = None, non_blocking: bool = False) -> Any:
+    return tensor_to_npu(_bytes_of(self), device, non_blocking).untyped_storage()
 
 
-def _tag(storage: Any) -> str | None:
+def typed_storage_to_npu(self: Any, *args: Any, **kwargs: Any) -> Any:
+    return self._new_wrapped_storage(storage_to_npu(self._untyped_storage, *args, **kwargs))
+
+
+def module_to_npu(self: torch.nn.Module, device: Any = None) -> Any:
+    return self._apply(lambda tensor: tensor.npu(device))
+
+
+def tag(storage: Any) -> str | None:
     return str(storage.device) if _is_npu(storage) else None
 
 
-def _restore(storage: Any, tag: str) -> Any:
-    return storage.npu(tag) if tag.partition(":")[0] == "npu" else None
+def restore(storage: Any, tag: str) -> Any:
+    return storage_to_npu(storage, tag) if tag.partition(":")[0] == "npu" else None

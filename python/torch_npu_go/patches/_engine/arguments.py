@@ -10,7 +10,7 @@ import torch
 
 from _torch_npu_go import core
 
-from .callers import compile_time_constant
+from ..._compat import compile_time_constant
 from .slots import MissingName
 
 

@@ -6,22 +6,15 @@ Nothing here enters Go once a patch is in place, because every forked loader wor
 import sys
 from collections.abc import Callable
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any
 
 from _torch_npu_go import core
 
+from ..._compat import compile_time_constant
 from . import PATCHES
-
-_Function = TypeVar("_Function", bound=Callable[..., object])
 
 # One answer may stand in front of another, and neither is the caller.
 _OWN_GLOBALS = globals()
-
-
-def compile_time_constant(function: _Function) -> _Function:
-    """Have dynamo call the function while it traces, and keep the result."""
-    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    return function
 
 
 class Callers(dict[object, bool]):

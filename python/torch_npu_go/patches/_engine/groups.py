@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Literal, TypedDict
 
+from _torch_npu_go import runtime
 from _torch_npu_go.import_hooks import when_imported
 
 from . import actions, table
@@ -52,7 +53,7 @@ def apply(group: str) -> None:
     An entry for a module that is not loaded yet takes effect when that module is imported.
     """
     entries = _entries_of(group)
-    if table.runtime() is None:
+    if runtime.name() is None:
         raise PatchError(
             f"The {group!r} patches need an NPU runtime, and none is on. "
             "Install the vendor's torch_npu, or set TORCH_NPU_GO_RUNTIME=builtin."

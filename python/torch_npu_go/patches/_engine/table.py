@@ -4,9 +4,8 @@ import dataclasses
 import functools
 import importlib.metadata
 import sys
-from pathlib import Path
 
-from _torch_npu_go import core
+from _torch_npu_go import core, runtime
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,18 +41,9 @@ def entries() -> tuple[Entry, ...]:
     return tuple(Entry(**{**row, "versions": Versions(**row["versions"])}) for row in rows)
 
 
-def runtime() -> str | None:
-    """Which torch_npu is loaded, if any."""
-    torch_npu = sys.modules.get("torch_npu")
-    if torch_npu is None:
-        return None
-    is_ours = Path(torch_npu.__file__ or "").is_relative_to(Path(__file__).parents[2])
-    return "builtin" if is_ours else "vendor"
-
-
 def why_unneeded(entry: Entry) -> str | None:
     """Why the entry is not for this installation, or None if it is or may turn out to be."""
-    if entry.runtime and entry.runtime != runtime():
+    if entry.runtime and entry.runtime != runtime.name():
         return f"for the {entry.runtime} runtime"
     if not (entry.versions.since or entry.versions.before):
         return None

@@ -1,7 +1,7 @@
 """`ProcessGroupHCCL`, over the c10d backend in shim/hccl.
 
 torch shows that backend to Python as a plain `Backend`, so the class here is a factory with an
-`isinstance` check, and its methods are lent to `Backend` for the objects that pass the check.
+`isinstance` check, and a patch lends its methods to `Backend` for the objects that pass the check.
 """
 
 import contextlib
@@ -246,27 +246,6 @@ class ParallelStore(TCPStore):
     ) -> None:
         users = None if world_size < 0 else world_size
         super().__init__(host, port, users, is_server, timeout, wait_workers, multi_tenant)
-
-
-class _Lent:
-    """An attribute of `Backend` that is ours on hccl backends, and as it was on the others."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._ours = vars(ProcessGroupHCCL)[name]
-        self._original = vars(Backend).get(name)
-
-    def __get__(self, instance: object, owner: type) -> Any:
-        found = self._ours if isinstance(instance, ProcessGroupHCCL) else self._original
-        if found is None:
-            raise AttributeError(f"{owner.__name__!r} object has no attribute {self._name!r}")
-        return found.__get__(instance, owner)
-
-
-def _lend_methods() -> None:
-    for name in vars(ProcessGroupHCCL):
-        if not name.startswith("__") and name != "Options":
-            setattr(Backend, name, _Lent(name))
 
 
 def _is_support_hccl_comm_name() -> bool:

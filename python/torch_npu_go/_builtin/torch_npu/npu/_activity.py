@@ -6,7 +6,7 @@ from typing import Any
 
 from torch_npu_go._builtin.bridge import shim
 
-from ..utils._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 from . import _options
 from ._devices import checked_index
 

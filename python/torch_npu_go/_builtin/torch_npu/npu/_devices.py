@@ -10,10 +10,11 @@ from typing import Any
 
 from _torch_npu_go import core
 from torch_npu_go._builtin.bridge import shim
+from torch_npu_go._compat import compile_time_constant
 
-from ..utils._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 from . import _runtime
-from ._runtime import _lazy_init, compile_time_constant
+from ._runtime import _lazy_init
 from ._utils import _get_device_index, device
 
 _MEBIBYTE = 1 << 20

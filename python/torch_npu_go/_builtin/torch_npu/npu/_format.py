@@ -4,12 +4,13 @@ The tag belongs to the storage, as on a card, so views share it and the results 
 """
 
 import enum
-import functools
 from typing import Any
 
 import torch
 
-from ..utils._error_code import ErrCode, ops_error
+from torch_npu_go._compat import ON_TORCH_2_0
+
+from .._error_code import ErrCode, ops_error
 
 
 class Format(enum.IntEnum):
@@ -103,18 +104,9 @@ def _empty(size: list[int], *, acl_format: int = Format.ND, **options: Any) -> t
     return tensor if by_rank else _retag(tensor, acl_format)
 
 
-def keep_tags_in_deep_copies() -> None:
-    storages: Any = torch.UntypedStorage
-    original = storages.__deepcopy__
-
-    @functools.wraps(original)
-    def deepcopy(self: torch.UntypedStorage, memo: dict[Any, Any]) -> Any:
-        copied = original(self, memo)
-        if hasattr(self, _TAG):
-            setattr(copied, _TAG, getattr(self, _TAG))
-        return copied
-
-    storages.__deepcopy__ = deepcopy
+def copy_tag(source: torch.UntypedStorage, target: torch.UntypedStorage) -> None:
+    if hasattr(source, _TAG):
+        setattr(target, _TAG, getattr(source, _TAG))
 
 
 def _storage_size(tensor: torch.Tensor) -> int:
@@ -135,7 +127,7 @@ _OPS: dict[str, Any] = {
 }
 
 # torch 2.0 has no fragments, and there these are the only ops in the namespace.
-_library = torch.library.Library("npu", "FRAGMENT" if torch.__version__ >= "2.1" else "DEF")
+_library = torch.library.Library("npu", "DEF" if ON_TORCH_2_0 else "FRAGMENT")
 for _schema, _kernel in _OPS.items():
     _library.define(_schema)
     _library.impl(_schema.partition("(")[0], _kernel, "CompositeImplicitAutograd")

@@ -6,7 +6,9 @@ import torch
 from torch._utils import classproperty
 from torch.storage import _LegacyStorage
 
-from ..utils._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
+
+STORAGE_TYPES: list[type] = []
 
 
 class _TensorType(type):
@@ -59,7 +61,7 @@ def _types(kind: str, dtype: torch.dtype) -> tuple[Any, Any]:
     fixed = classproperty(lambda _: dtype)
     members = {"__module__": "torch_npu.npu", "dtype": fixed, "_dtype": fixed}
     storage = type(f"{kind}Storage", (_NPULegacyStorage,), members)
-    torch._storage_classes.add(storage)
+    STORAGE_TYPES.append(storage)
     return tensor, storage
 
 

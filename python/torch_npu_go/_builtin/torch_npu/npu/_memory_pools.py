@@ -15,6 +15,11 @@ from ._unsupported import refuse
 _pool_numbers = itertools.count(1)
 
 
+def new_pool_id() -> tuple[int, int]:
+    """An id that no other pool has, whether a MemPool or one that graphs share."""
+    return 0, next(_pool_numbers)
+
+
 class NPUPluggableAllocator:
     """Unsupported: an allocator in a shared library."""
 
@@ -43,7 +48,7 @@ class MemPool:
     ) -> None:
         if allocator is not None:
             refuse("torch.npu.NPUPluggableAllocator")
-        self._number = next(_pool_numbers)
+        _, self._number = new_pool_id()
         self._options = {"use_on_oom": bool(use_on_oom), "no_split": bool(no_split)}
         self._users: list[None] = []  # appending and popping are atomic
         weakref.finalize(self, _close, self._number).atexit = False

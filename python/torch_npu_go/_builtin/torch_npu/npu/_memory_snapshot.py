@@ -11,7 +11,7 @@ import torch
 from _torch_npu_go import core
 from torch_npu_go._builtin.bridge import shim
 
-from ..utils._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 from ._runtime import _lazy_init, is_initialized
 from .streams import Stream
 

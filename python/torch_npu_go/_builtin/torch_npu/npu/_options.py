@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Mapping
 
 from _torch_npu_go import core
+from torch_npu_go._compat import compile_time_constant
 
-from ..utils._error_code import ErrCode, pta_error
-from ._runtime import compile_time_constant
+from .._error_code import ErrCode, pta_error
 
 
 def store(options: Mapping[str, object]) -> None:

@@ -5,7 +5,7 @@ import warnings
 
 import torch
 
-from ..utils._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 from ._devices import is_support_inf_nan
 from ._unsupported import refuse
 

@@ -2,7 +2,7 @@
 
 from _torch_npu_go import core
 
-from ..utils._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 from ._devices import checked_index
 from ._runtime import _lazy_init
 from .streams import Stream

@@ -8,16 +8,14 @@ import os
 import threading
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 
 from _torch_npu_go import core
 from torch_npu_go._builtin.bridge import record, shim
+from torch_npu_go._compat import compile_time_constant
 
-from ..utils._error_code import ErrCode, pta_error
-
-_Function = TypeVar("_Function", bound=Callable[..., object])
+from .._error_code import ErrCode, pta_error
 
 default_generators: tuple[torch.Generator, ...] = ()
 
@@ -31,12 +29,6 @@ _queued: dict[object, Callable[[], object]] = {}
 
 class DeferredNpuCallError(Exception):
     """A call that was queued before start-up failed when it ran."""
-
-
-def compile_time_constant(function: _Function) -> _Function:
-    """`torch.compiler.assume_constant_result`, without the cost of importing dynamo."""
-    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    return function
 
 
 @compile_time_constant

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from torch_npu_go._builtin.bridge import shim
+from torch_npu_go._compat import ON_TORCH_2_0
 
 # c10::DeviceType::PrivateUse1, which serialised models fix for ever.
 DEVICE_TYPE = 20
 
-if TYPE_CHECKING or hasattr(torch, "Event"):
+if TYPE_CHECKING or not ON_TORCH_2_0:
     StreamBase = torch.Stream
     EventBase = torch.Event
 else:

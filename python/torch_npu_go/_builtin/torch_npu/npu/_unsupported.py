@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from ..utils._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 
 _BY_REASON = {
     "it does not capture graphs, so run the same code eagerly or with torch.compile": (

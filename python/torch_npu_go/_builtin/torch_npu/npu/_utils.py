@@ -5,9 +5,10 @@ from typing import Any
 import torch
 
 from torch_npu_go._builtin.bridge import shim
+from torch_npu_go._compat import compile_time_constant
 
-from ..utils._error_code import ErrCode, pta_error
-from ._runtime import _lazy_init, compile_time_constant
+from .._error_code import ErrCode, pta_error
+from ._runtime import _lazy_init
 
 
 @compile_time_constant

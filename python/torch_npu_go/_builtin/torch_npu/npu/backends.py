@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 # mypy: implicit-reexport
 
-from ..utils._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 from . import _options
 from ._kernel_switches import (
     enable_flash_sdp,

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ..utils._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 from . import _options
 
 __all__ = ["disable_deterministic_with_backward", "enable_deterministic_with_backward"]

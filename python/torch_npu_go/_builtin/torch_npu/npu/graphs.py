@@ -3,16 +3,16 @@
 What programs call whether or not they go on to capture works; what would capture raises.
 """
 
-import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeVar
 
-from ._runtime import compile_time_constant
+from torch_npu_go._compat import compile_time_constant
+
+from ._memory_pools import new_pool_id
 from ._unsupported import refuse
 
 _Handler = TypeVar("_Handler", bound=type)
 
-_pool_ids = itertools.count(1)
 _handlers: dict[str, type] = {}
 
 
@@ -24,7 +24,7 @@ def is_current_stream_capturing() -> bool:
 
 def graph_pool_handle() -> tuple[int, int]:
     """A new token for a pool of memory that graphs would share."""
-    return (0, next(_pool_ids))
+    return new_pool_id()
 
 
 class NpuGraphOpHandler:

@@ -7,7 +7,7 @@ import torch
 
 from _torch_npu_go import core
 
-from ..utils._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 from ._memory_pools import MemPool, NPUPluggableAllocator, change_current_allocator, use_mem_pool
 from ._memory_snapshot import (  # noqa: F401
     _dump_snapshot,

@@ -4,7 +4,7 @@ import enum
 import os
 from typing import Any
 
-from ..utils._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 from . import _options
 from ._devices import is_910b1_or_later
 from ._hardware import finalize_dump, init_dump, set_dump

@@ -12,7 +12,7 @@ import torch
 from _torch_npu_go import core
 from torch_npu_go._builtin.bridge import shim
 
-from ..utils._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 from ._devices import selectable_index
 from ._runtime import _lazy_init
 from ._stream_bases import DEVICE_TYPE, EventBase, StreamBase

@@ -5,7 +5,7 @@
 
 import warnings
 
-from ..utils import collect_env
+from . import _toolkit
 from ._activity import _sleep, get_sync_debug_mode, set_sync_debug_mode
 from ._devices import (
     device_of,
@@ -55,7 +55,7 @@ def is_force_overflow_check() -> bool:
 
 def get_cann_version(module: str = "CANN") -> str:
     """The version of the toolkit under ASCEND_HOME_PATH, or an empty string."""
-    return collect_env.get_cann_version().replace("not known", "")
+    return _toolkit.version()
 
 
 def _is_gte_cann_version(version: str, module: str = "CANN") -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .._profiling import KERNEL_MARK
+from torch_npu_go._builtin.bridge.kernel_marks import KERNEL_MARK
 
 _Event = dict[str, Any]
 

@@ -5,7 +5,7 @@ import warnings
 
 from torch.profiler import ProfilerAction
 
-from ..utils._error_code import ErrCode, prof_error
+from .._error_code import ErrCode, prof_error
 
 __all__ = ["ProfilerAction", "Schedule"]
 

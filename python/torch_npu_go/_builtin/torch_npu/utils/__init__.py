@@ -1,9 +1,9 @@
 """Helpers that the vendor's package keeps under `torch_npu.utils`."""
 
-import importlib
 from typing import Any
 
 from .._lazy import submodule
+from ..npu.utils import get_cann_version  # noqa: F401
 from .affinity import _reset_thread_affinity as reset_thread_affinity
 from .affinity import _set_thread_affinity as set_thread_affinity
 from .combine_tensors import get_part_combined_tensor, is_combined_tensor_valid, npu_combine_tensors
@@ -19,11 +19,7 @@ __all__ = [
 ]
 
 
-# Loaded on first use: one imports this package, and the other is slow to import.
-_LATE = {"get_cann_version": "..npu.utils", "FlopsCounter": ".flops_count"}
-
-
 def __getattr__(name: str) -> Any:
-    if name in _LATE:
-        return getattr(importlib.import_module(_LATE[name], __name__), name)
+    if name == "FlopsCounter":  # slow to import
+        return submodule(__name__, "flops_count").FlopsCounter
     return submodule(__name__, name)

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from ._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 
 __all__ = ["PathManager"]
 

@@ -4,7 +4,7 @@ import os
 import threading
 from typing import Any
 
-from ._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 
 _thread = threading.local()
 

@@ -1,19 +1,8 @@
-"""The version of the vendor's toolkit, where one is installed."""
+"""Facts about the installation."""
 
-import os
-import re
-from pathlib import Path
+from ..npu import _toolkit
 
 
 def get_cann_version() -> str:
     """The `version=` of the toolkit under ASCEND_HOME_PATH, else `not known`."""
-    home = os.environ.get("ASCEND_HOME_PATH", "").strip()
-    for pattern in ("ascend_*_install.info", "*/ascend_*_install.info") if home else ():
-        for info in sorted(Path(home).glob(pattern)):
-            try:
-                text = info.read_text(errors="replace")
-            except OSError:
-                continue
-            if match := re.search(r"^version=(.+)$", text, re.MULTILINE):
-                return match[1].strip()
-    return "not known"
+    return _toolkit.version() or "not known"

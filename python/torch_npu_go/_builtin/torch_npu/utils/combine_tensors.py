@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
-from ._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 
 __all__ = ["get_part_combined_tensor", "is_combined_tensor_valid", "npu_combine_tensors"]
 

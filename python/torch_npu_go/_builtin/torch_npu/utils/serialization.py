@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.serialization import DEFAULT_PROTOCOL, load
 
-from ._error_code import ErrCode, pta_error
+from .._error_code import ErrCode, pta_error
 
 __all__ = ["load", "save_async"]
 

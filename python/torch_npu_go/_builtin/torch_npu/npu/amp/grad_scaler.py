@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from ...utils._error_code import ErrCode, pta_error
+from torch_npu_go._compat import ON_TORCH_2_0
+
+from ..._error_code import ErrCode, pta_error
 from .._overflow import clear_npu_overflow_flag, get_npu_overflow_flag
 from .common import amp_definitely_not_available
 
-if TYPE_CHECKING or hasattr(torch.amp, "grad_scaler"):
+if TYPE_CHECKING or not ON_TORCH_2_0:
     from torch.amp.grad_scaler import GradScaler as _TorchGradScaler
     from torch.amp.grad_scaler import OptState
 else:

@@ -4,32 +4,24 @@ The adapter marks each kernel as a range within its op (shim/launch/observers.h)
 become the NPU time of torch's events and tables.
 """
 
-import functools
-import re
+from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch.autograd.profiler import profile
 
-KERNEL_MARK = re.compile(r"(?P<op>\S+) \[npu:(?P<device>\d+)\]")
+from ..bridge.kernel_marks import KERNEL_MARK
 
 
-def install() -> None:
-    activities: Any = torch.profiler.ProfilerActivity
-    if not hasattr(activities, "PrivateUse1"):
-        return
-    if not hasattr(activities, "NPU"):
-        activities.NPU = activities.PrivateUse1
-    construct, parse = profile.__init__, profile._parse_kineto_results
-
-    @functools.wraps(construct)
+def watch_the_host(construct: Callable[..., None]) -> Callable[..., None]:
     def construct_with_host(self: profile, *args: Any, **options: Any) -> None:
-        # Kernels run on the host's threads, so they are seen only where those are watched.
         if options.get("use_device") == "npu":
             options.update(use_cpu=True, use_kineto=True)
         construct(self, *args, **options)
 
-    @functools.wraps(parse)
+    return construct_with_host
+
+
+def count_kernels(parse: Callable[..., Any]) -> Callable[..., Any]:
     def parse_with_kernels(self: profile, *args: Any, **options: Any) -> Any:
         events = parse(self, *args, **options)
         for event in events if self.use_device == "npu" else ():
@@ -39,5 +31,4 @@ def install() -> None:
                 event.is_legacy = True
         return events
 
-    profile.__init__ = construct_with_host  # type: ignore[method-assign]
-    profile._parse_kineto_results = parse_with_kernels  # type: ignore[method-assign]
+    return parse_with_kernels

@@ -1,16 +1,19 @@
 """Sends npu tensors to other processes. A card shares their memory; here they are copied."""
 
+import contextlib
 import ctypes
 import warnings
-from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch
 from torch.multiprocessing.reductions import reduce_storage
 
+from ..._slot import Slot
+from .containers import holding_items
 
-def install() -> None:
-    ForkingPickler.register(torch.UntypedStorage, _reduce)
+
+def send_as_copies(reducers: Slot) -> contextlib.AbstractContextManager[None]:
+    return holding_items(reducers.get(), {torch.UntypedStorage: _reduce})
 
 
 def _reduce(storage: torch.UntypedStorage) -> Any:
