@@ -24,6 +24,15 @@ func npuAllocate(stream C.npu_stream, bytes C.size_t, memory *unsafe.Pointer) *C
 	})
 }
 
+//export npuAllocateScratch
+func npuAllocateScratch(stream C.npu_stream, bytes C.size_t, memory *unsafe.Pointer) *C.npu_error {
+	return withDevices(func(npus *device.Runtime) error {
+		address, err := npus.AllocateScratch(streamFromC(stream), int64(bytes))
+		storeAddress(memory, address)
+		return err
+	})
+}
+
 //export npuAllocatePinned
 func npuAllocatePinned(bytes C.size_t, memory *unsafe.Pointer) *C.npu_error {
 	return withDevices(func(npus *device.Runtime) error {

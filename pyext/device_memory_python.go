@@ -109,7 +109,7 @@ func exposePools() {
 // Before start-up nothing is pinned, and asking must not fix the settings.
 func exposeOnPinned[R any](name string, f func(*alloc.Pinned) R) {
 	expose(name, func(nothing) (result R, _ error) {
-		if npus := startedDevices(); npus != nil {
+		if npus := process.Started(); npus != nil {
 			npus.WithPinned(func(pinned *alloc.Pinned) { result = f(pinned) })
 		}
 		return result, nil

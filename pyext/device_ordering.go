@@ -7,17 +7,9 @@ import (
 	"unsafe"
 
 	"torchnpugo/npucore/device"
+	"torchnpugo/npucore/findings"
 	"torchnpugo/npucore/order"
 )
-
-// These types cross without conversion. The build fails here if their layouts part.
-var (
-	_ [unsafe.Sizeof(order.Access{})]byte          = [unsafe.Sizeof(C.npu_access{})]byte{}
-	_ [unsafe.Offsetof(order.Access{}.Writes)]byte = [unsafe.Offsetof(C.npu_access{}.writes)]byte{}
-	_ [unsafe.Sizeof(order.Signals{})]byte         = [unsafe.Sizeof(C.npu_signals{})]byte{}
-)
-
-var _ [order.CallbackID]byte = [C.NPU_CALLBACK_STREAM]byte{}
 
 func signalsToC(npus *device.Runtime) (signals *C.npu_signals) {
 	npus.WithEvents(func(m *order.Model) {
@@ -40,25 +32,26 @@ func accessesFromC(first *C.npu_access, count C.size_t) []order.Access {
 	return unsafe.Slice((*order.Access)(unsafe.Pointer(first)), count)
 }
 
-func storeRace(target *C.npu_race, race *order.Race) {
-	if race != nil {
-		*target = C.npu_race{kind: C.CString(string(race.Kind)), message: C.CString(race.String())}
+func raceToC(race *order.Race) C.npu_findings {
+	if race == nil {
+		return 0
 	}
+	return findingsToC([]findings.Finding{race.Finding()})
 }
 
 //export npuWatchStreams
 func npuWatchStreams() *C.npu_error { return withEvents((*order.Model).WatchStreams) }
 
 //export npuUse
-func npuUse(op *C.char, stream C.npu_stream, accesses *C.npu_access, count C.size_t, race *C.npu_race) *C.npu_error {
+func npuUse(op *C.char, stream C.npu_stream, accesses *C.npu_access, count C.size_t, race *C.npu_findings) *C.npu_error {
 	return withDevices(func(npus *device.Runtime) error {
-		storeRace(race, npus.Use(immortalString(op), streamFromC(stream), accessesFromC(accesses, count)))
+		*race = raceToC(npus.Use(immortalString(op), streamFromC(stream), accessesFromC(accesses, count)))
 		return nil
 	})
 }
 
 //export npuLaunch
-func npuLaunch(call *C.npu_collective, launched *C.npu_launched, race *C.npu_race) *C.npu_error {
+func npuLaunch(call *C.npu_collective, launched *C.npu_launched, race *C.npu_findings) *C.npu_error {
 	return withDevices(func(npus *device.Runtime) error {
 		accesses := accessesFromC(call.accesses, call.count)
 		if call.spares_inputs != 0 {
@@ -69,7 +62,7 @@ func npuLaunch(call *C.npu_collective, launched *C.npu_launched, race *C.npu_rac
 			stream: C.npu_stream{device: call.caller.device, id: C.int64_t(queued.Stream.ID)},
 			done:   C.uint64_t(queued.Done),
 		}
-		storeRace(race, found)
+		*race = raceToC(found)
 		return nil
 	})
 }

@@ -7,6 +7,7 @@ const npu_device_api npu_go_device_api = {
     .start = npuDeviceStart,
 
     .allocate = npuAllocate,
+    .allocate_scratch = npuAllocateScratch,
     .allocate_pinned = npuAllocatePinned,
     .release = npuRelease,
     .record_stream = npuRecordStream,
@@ -30,4 +31,5 @@ const npu_device_api npu_go_device_api = {
     .watch_streams = npuWatchStreams,
     .use = npuUse,
     .launch = npuLaunch,
+    .forget_findings = npuForgetFindings,
 };

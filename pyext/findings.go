@@ -1,32 +1,44 @@
 package main
 
+// #include "abi/gate.h"
+import "C"
+
 import (
+	"runtime/cgo"
+
 	"torchnpugo/npucore/device"
 	"torchnpugo/npucore/findings"
 	"torchnpugo/npucore/limits"
+	"torchnpugo/npucore/ops"
+	"torchnpugo/npucore/session"
 )
 
-var processFindings findings.Log
+func findingsToC(found []findings.Finding) C.npu_findings {
+	if len(found) == 0 {
+		return 0
+	}
+	return C.npu_findings(cgo.NewHandle(found))
+}
 
-// reportedCase is what shim/launch/findings.h reports, and the line that Python found for it.
-type reportedCase struct {
-	findings.Site
-	Kind       findings.Kind `json:"kind"`
-	Op         string        `json:"op"`
-	Detail     string        `json:"detail"`
-	ScalarType uint          `json:"scalar_type"`
+//export npuForgetFindings
+func npuForgetFindings(found C.npu_findings) (failure *C.npu_error) {
+	defer contain(&failure)
+	cgo.Handle(found).Delete()
+	return nil
 }
 
 func init() {
-	exposeOnDevices("note_finding", func(npus *device.Runtime, c reportedCase) (findings.Verdict, error) {
-		finding, err := limits.Explain(npus.Chip(), limits.Case{
-			Kind: c.Kind, Op: c.Op, Detail: c.Detail, DType: limits.OfScalarType(c.ScalarType),
-			FallbackDisabled: environment()["TORCH_NPU_FALLBACK_CPU_DISABLE"] == "1",
-		})
-		if err != nil {
-			return findings.Verdict{}, err
-		}
-		defer flushRecord() // the verdict may well end the process
-		return processFindings.Note(findings.Entry{Site: c.Site, Finding: finding}, npus.Strict()), nil
+	exposeOnDevices("note_findings", func(_ *device.Runtime, a struct {
+		session.Origin
+		Findings cgo.Handle
+	}) (findings.Verdict, error) {
+		return process.Note(a.Origin, a.Findings.Value().([]findings.Finding)), nil
+	})
+	exposeOnDevices("judge_use", func(npus *device.Runtime, a struct {
+		session.Origin
+		Op string
+	}) (findings.Verdict, error) {
+		record := ops.For(npus.Chip(), ops.Schema{Op: limits.ParseOp(a.Op)})
+		return process.Note(a.Origin, process.Judge(record, nil).Findings), nil
 	})
 }

@@ -33,7 +33,7 @@ const npu_core npu_go_core = {
     .call = npuCall,
     .device = &npu_go_device_api,
     .hccl = &npu_go_hccl_api,
-    .limits = &npu_go_limits_api,
+    .ops = &npu_go_ops_api,
 };
 
 // NULL in a forked child until it has loaded its own runtime.

@@ -63,7 +63,7 @@ func npuHcclCreate(config *C.npu_hccl_config, handle *unsafe.Pointer) (failure *
 	}, host)
 	if err == nil {
 		*handle = pointer.Save(group)
-		recordRank(members[config.rank])
+		process.SetRank(members[config.rank])
 	}
 	return export(err)
 }
@@ -87,7 +87,7 @@ func npuHcclPost(handle unsafe.Pointer, call *C.npu_hccl_call, ticket *C.uint64_
 	})
 	*ticket = C.uint64_t(posted)
 	if err == nil {
-		countTraffic(collective.Op(call.op), buffers[:call.input_count], buffers[call.input_count:])
+		process.CountTraffic(collective.Op(call.op), buffers[:call.input_count], buffers[call.input_count:])
 	}
 	return export(err)
 }

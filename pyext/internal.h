@@ -9,7 +9,7 @@
 
 extern const struct npu_device_api npu_go_device_api;
 extern const struct npu_hccl_api npu_go_hccl_api;
-extern const struct npu_limits_api npu_go_limits_api;
+extern const struct npu_ops_api npu_go_ops_api;
 
 const npu_gate* npu_open_gate(void);
 void npu_mend_signal_handlers(void);

@@ -17,9 +17,13 @@ import (
 	"unsafe"
 
 	"torchnpugo/npucore/errkind"
+	"torchnpugo/npucore/session"
 )
 
 func main() {}
+
+// process is all the state that this library has.
+var process = session.New(environment)
 
 // export converts err for a C caller, who frees it. Nil stays nil.
 func export(err error) *C.npu_error {

@@ -79,7 +79,11 @@ PyMODINIT_FUNC PyInit__native(void) {
     return NULL;
   }
   core_error = PyErr_NewException("_torch_npu_go._native.CoreError", NULL, NULL);
-  if (PyModule_AddObjectRef(module, "CoreError", core_error) < 0) {
+  if (PyModule_AddObjectRef(module, "CoreError", core_error) < 0 ||
+      PyModule_AddIntMacro(module, NPU_ERROR_VALUE) < 0 ||
+      PyModule_AddIntMacro(module, NPU_ERROR_OUT_OF_MEMORY) < 0 ||
+      PyModule_AddIntMacro(module, NPU_ERROR_UNSUPPORTED) < 0 ||
+      PyModule_AddIntMacro(module, NPU_ERROR_DISTRIBUTED) < 0) {
     Py_DECREF(module);
     return NULL;
   }

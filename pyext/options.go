@@ -5,11 +5,6 @@ import (
 	"torchnpugo/npucore/vendoropts"
 )
 
-var (
-	optionStore vendoropts.Store
-	coreQuotas  vendoropts.Quotas
-)
-
 type quotaArguments struct {
 	vendoropts.Scope
 	Request vendoropts.Cores `json:"request"`
@@ -21,23 +16,23 @@ func coresOf(npus *device.Runtime) vendoropts.Cores {
 
 func init() {
 	expose("set_options", func(a struct{ Values map[string]string }) ([]string, error) {
-		return optionStore.Set(a.Values)
+		return process.Options.Set(a.Values)
 	})
 	expose("get_option", func(a struct{ Name string }) (any, error) {
 		var answer any
-		if value, set := optionStore.Get(a.Name); set {
+		if value, set := process.Options.Get(a.Name); set {
 			answer = value
 		}
 		return answer, nil
 	})
 	exposeOnDevices("limit_cores", func(npus *device.Runtime, a quotaArguments) (struct{}, error) {
-		return struct{}{}, coreQuotas.Limit(a.Scope, a.Request, coresOf(npus))
+		return struct{}{}, process.Quotas.Limit(a.Scope, a.Request, coresOf(npus))
 	})
 	exposeOnDevices("core_limit", func(npus *device.Runtime, scope vendoropts.Scope) (vendoropts.Cores, error) {
-		return coreQuotas.Get(scope, coresOf(npus)), nil
+		return process.Quotas.Get(scope, coresOf(npus)), nil
 	})
 	expose("reset_core_limit", func(scope vendoropts.Scope) (struct{}, error) {
-		coreQuotas.Reset(scope)
+		process.Quotas.Reset(scope)
 		return struct{}{}, nil
 	})
 }

@@ -17,23 +17,14 @@ func init() {
 		return machine.Activation, err
 	})
 	expose("visible_devices", func(struct{}) (visibleDevices, error) {
-		machine, err := currentMachine()
+		machine, err := process.Machine()
 		return visibleDevices{len(machine.Cards), machine.Cards, append([]string{}, machine.Warnings...)}, err
 	})
 	expose("start_warnings", func(struct{}) ([]string, error) {
-		npus, err := startDevices()
+		npus, err := process.Start()
 		if err != nil {
 			return nil, err
 		}
 		return append([]string{}, npus.Settings().Warnings...), nil
 	})
-}
-
-// currentMachine starts nothing. It follows the environment until the devices
-// start, and is fixed from then on.
-func currentMachine() (settings.Machine, error) {
-	if npus := startedDevices(); npus != nil {
-		return npus.Settings().Machine, nil
-	}
-	return settings.ParseMachine(environment())
 }

@@ -25,6 +25,7 @@ const (
 	None Owner = iota
 	Device
 	Pinned
+	Scratch
 )
 
 // Arena is not safe for concurrent use, but its owner map may be read at any time.

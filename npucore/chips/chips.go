@@ -113,3 +113,12 @@ func model(name string) string {
 func isVariant(suffix string) bool {
 	return len(suffix) <= 16 && strings.Trim(suffix, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == ""
 }
+
+// Target is a chip, and the mode that it runs in.
+type Target struct {
+	Chip
+	JIT bool // it compiles ops at run time
+}
+
+// CompilesByDefault reports whether JIT is on until a program turns it off, as it is before the 910B1.
+func (c Chip) CompilesByDefault() bool { return c.SocVersion < 220 }

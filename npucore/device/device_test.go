@@ -106,3 +106,23 @@ func BenchmarkAllocateAndRelease(b *testing.B) {
 		*slot, _ = r.Allocate(order.Stream{}, int64(1+i*104729%20000))
 	}
 }
+
+func TestScratchIsChargedToNoDeviceAndLittleOfItIsKept(t *testing.T) {
+	r := start(t, map[string]string{"TORCH_NPU_GO_MEMORY": "2M"})
+	ownerOf := func(address uintptr) arena.Owner { return r.Owners()[address>>arena.GranuleBits] }
+	for bytes, isKept := range map[int64]bool{16 << 20: true, idleScratch + 1: false} {
+		address, err := r.AllocateScratch(order.Stream{}, bytes)
+		require.NoError(t, err)
+		assert.Equal(t, arena.Scratch, ownerOf(address))
+		assert.Empty(t, r.Snapshot(false).Segments)
+		require.NoError(t, r.Release(address))
+		assert.Equal(t, isKept, ownerOf(address) == arena.Scratch)
+		r.EmptyCache()
+		assert.Equal(t, arena.None, ownerOf(address))
+	}
+}
+
+func TestScratchThatTheHostCannotGiveFailsInTheCardsWords(t *testing.T) {
+	_, err := start(t, nil).AllocateScratch(order.Stream{Device: 1}, 1<<50)
+	assert.ErrorContains(t, err, "(NPU 1; 60.97 GiB total capacity")
+}

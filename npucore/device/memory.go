@@ -8,8 +8,11 @@ import (
 	"torchnpugo/npucore/order"
 )
 
-// onHost is the device of pinned memory.
-const onHost = -1
+// What stands for the device of memory that is on none.
+const (
+	pinned    = -1
+	inScratch = -2
+)
 
 type allocation struct {
 	block  *alloc.Block
@@ -43,11 +46,11 @@ func (r *Runtime) AllocatePinned(bytes int64) (uintptr, error) {
 	if err != nil {
 		return 0, err
 	}
-	r.live[block.Address()] = allocation{block, onHost}
+	r.live[block.Address()] = allocation{block, pinned}
 	return block.Address(), nil
 }
 
-// Release takes back what Allocate or AllocatePinned gave.
+// Release takes back what any of the Allocate methods gave.
 func (r *Runtime) Release(address uintptr) error {
 	if address == 0 {
 		return nil
@@ -88,12 +91,15 @@ func (r *Runtime) releaseLocked(address uintptr) error {
 		return fmt.Errorf("invalid device pointer: %#x was not allocated, or was already freed", address)
 	}
 	delete(r.live, address)
-	if held.device == onHost {
+	switch held.device {
+	case pinned:
 		r.pinned.Free(held.block)
-		return nil
+	case inScratch:
+		r.freeScratchLocked(held.block)
+	default:
+		r.order.Free(address, order.Stream{Device: held.device, ID: held.block.Stream()})
+		r.allocators[held.device].Free(held.block)
 	}
-	r.order.Free(address, order.Stream{Device: held.device, ID: held.block.Stream()})
-	r.allocators[held.device].Free(held.block)
 	return nil
 }
 
@@ -130,4 +136,7 @@ func (r *Runtime) EmptyCache() {
 		r.order.SynchronizeKernels(device)
 		allocator.EmptyCache()
 	})
+	r.lock()
+	defer r.mu.Unlock()
+	r.scratch.EmptyCache()
 }

@@ -28,6 +28,7 @@ type Runtime struct {
 	mu         sync.Mutex
 	allocators []*alloc.Allocator // by device
 	pinned     *alloc.Pinned
+	scratch    *alloc.Allocator
 	live       map[uintptr]allocation
 	routes     map[route][]alloc.PoolID // the innermost pool is last
 	order      *order.Model
@@ -40,11 +41,13 @@ func Start(s settings.Settings) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
+	scratch := newScratch(memory.Source(arena.Scratch))
 	r := &Runtime{
 		settings: s,
 		owners:   memory.Owners(),
 		dropBox:  new(atomic.Uintptr),
-		pinned:   alloc.NewPinned(memory.Source(arena.Pinned)),
+		pinned:   alloc.NewPinned(reclaimingSource{memory.Source(arena.Pinned), scratch}),
+		scratch:  scratch,
 		live:     map[uintptr]allocation{},
 		routes:   map[route][]alloc.PoolID{},
 		order:    order.NewModel(s.StreamsPerDevice),
@@ -52,7 +55,7 @@ func Start(s settings.Settings) (*Runtime, error) {
 	r.order.RefuseRaces = s.Strict
 	for device := range s.Cards {
 		name := fmt.Sprintf("NPU %d", device)
-		source := synchronizingSource{memory.Source(arena.Device), r.order, device}
+		source := synchronizingSource{reclaimingSource{memory.Source(arena.Device), scratch}, r.order, device}
 		r.allocators = append(r.allocators, alloc.New(name, s.Chip.Memory, source, s.Allocator))
 	}
 	return r, nil

@@ -53,7 +53,7 @@ func (r *Runtime) ownedLocked(accesses []order.Access) []order.Access {
 
 func (r *Runtime) isOnDeviceLocked(address uintptr) bool {
 	held, found := r.live[address]
-	return found && held.device != onHost
+	return found && held.device >= 0
 }
 
 // A synchronizingSource waits for the device before it gives memory back, as a driver does.

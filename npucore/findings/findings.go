@@ -32,11 +32,17 @@ const (
 	Slows    Effect = "slows"
 )
 
-var preambles = map[Effect]string{
-	Fails:    "On Ascend this fails: ",
-	Corrupts: "On Ascend this can corrupt results: ",
-	Changes:  "On Ascend this gives another result: ",
-	Slows:    "On Ascend this is slow: ",
+// A job does not survive an effect of this gravity.
+const fatal = 3
+
+var effects = map[Effect]struct {
+	gravity  int
+	preamble string
+}{
+	Fails:    {fatal, "On Ascend this fails: "},
+	Corrupts: {fatal, "On Ascend this can corrupt results: "},
+	Changes:  {2, "On Ascend this gives another result: "},
+	Slows:    {1, "On Ascend this is slow: "},
 }
 
 var kinds = map[Kind]struct {
@@ -60,17 +66,19 @@ var kinds = map[Kind]struct {
 type Finding struct {
 	Kind    Kind   `json:"kind"`
 	Effect  Effect `json:"effect"`
+	Op      string `json:"op"`
+	Rule    string `json:"rule"`
 	Message string `json:"message"`
 	Remedy  string `json:"remedy"`
 }
 
 // New gives a finding the usual effect and remedy of its kind.
-func New(kind Kind, message string) Finding {
-	return Finding{kind, kinds[kind].effect, message, kinds[kind].remedy}
+func New(kind Kind, op, rule, message string) Finding {
+	return Finding{kind, kinds[kind].effect, op, rule, message, kinds[kind].remedy}
 }
 
 // Headline says what happens on a card, without the remedy.
-func (f Finding) Headline() string { return preambles[f.Effect] + f.Message }
+func (f Finding) Headline() string { return effects[f.Effect].preamble + f.Message }
 
 func (f Finding) String() string { return f.Headline() + "\n" + f.Remedy }
 
@@ -80,8 +88,19 @@ type Site struct {
 	Line int    `json:"line"`
 }
 
-// Entry is a finding and where it was made.
+// Entry stands for all the times that one op broke one rule on one line, in the first one's words.
 type Entry struct {
 	Site
 	Finding
+	Count int64 `json:"count"`
 }
+
+// Key is what the occurrences in an entry have in common.
+type Key struct {
+	Site
+	Op, Rule string
+	Effect   Effect
+}
+
+// Key returns the entry's key.
+func (e Entry) Key() Key { return Key{e.Site, e.Op, e.Rule, e.Effect} }

@@ -9,42 +9,63 @@ import (
 type Log struct {
 	mu          sync.Mutex
 	entries     []Entry
-	noted       map[siteKind]bool
-	warnedLines map[Site]bool
+	positions   map[Key]int // in entries
+	warnedLines map[Site][]Effect
 	warnedTexts map[string]bool
 }
 
-type siteKind struct {
-	Site
-	Kind
-}
-
-// Verdict is what the user must be told. At most one field is set.
+// Verdict is what the user must be told.
 type Verdict struct {
-	Warning string `json:"warning"`
-	Error   string `json:"error"`
+	Warnings []string `json:"warnings"`
+	Error    string   `json:"error"`
+	IsNews   bool     `json:"-"` // the log has gained an entry
 }
 
-// Note keeps the first finding of each kind on each line.
+// Note counts the findings of one call.
 //
-// By default a line draws one warning, whatever it goes on to do. Strict mode
-// follows the card: a failure or a race is an error every time, and the rest
-// warn once in the life of the process.
-func (l *Log) Note(entry Entry, strict bool) Verdict {
+// By default a line draws one warning, and another only for a new effect that is
+// at least as grave. Strict mode follows the card: a failure or a race is an
+// error every time, and the rest warn once in the life of the process.
+func (l *Log) Note(site Site, found []Finding, strict bool) (verdict Verdict) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if isFirst(&l.noted, siteKind{entry.Site, entry.Kind}) {
+	if l.positions == nil {
+		l.positions, l.warnedLines, l.warnedTexts = map[Key]int{}, map[Site][]Effect{}, map[string]bool{}
+	}
+	for _, finding := range found {
+		verdict.IsNews = l.count(Entry{Site: site, Finding: finding}) || verdict.IsNews
+		text := finding.Message + "\n" + finding.Remedy
+		switch {
+		case !strict:
+			if !slices.ContainsFunc(l.warnedLines[site], finding.Effect.isCoveredBy) {
+				l.warnedLines[site] = append(l.warnedLines[site], finding.Effect)
+				verdict.Warnings = append(verdict.Warnings, finding.String())
+			}
+		case effects[finding.Effect].gravity == fatal:
+			if verdict.Error == "" {
+				verdict.Error = text + " (Raised because TORCH_NPU_GO_STRICT is on.)"
+			}
+		case !l.warnedTexts[text]:
+			l.warnedTexts[text] = true
+			verdict.Warnings = append(verdict.Warnings, text)
+		}
+	}
+	return verdict
+}
+
+func (e Effect) isCoveredBy(told Effect) bool {
+	return told == e || effects[told].gravity > effects[e].gravity
+}
+
+func (l *Log) count(entry Entry) (isFirst bool) {
+	position, known := l.positions[entry.Key()]
+	if !known {
+		position = len(l.entries)
+		l.positions[entry.Key()] = position
 		l.entries = append(l.entries, entry)
 	}
-	switch {
-	case strict && (entry.Effect == Fails || entry.Effect == Corrupts):
-		return Verdict{Error: entry.Message + "\n" + entry.Remedy + " (Raised because TORCH_NPU_GO_STRICT is on.)"}
-	case strict && isFirst(&l.warnedTexts, entry.Message):
-		return Verdict{Warning: entry.Message + "\n" + entry.Remedy}
-	case !strict && isFirst(&l.warnedLines, entry.Site):
-		return Verdict{Warning: entry.String()}
-	}
-	return Verdict{}
+	l.entries[position].Count++
+	return !known
 }
 
 // Entries lists what was kept, oldest first.
@@ -52,15 +73,4 @@ func (l *Log) Entries() []Entry {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.entries)
-}
-
-func isFirst[K comparable](seen *map[K]bool, key K) bool {
-	if (*seen)[key] {
-		return false
-	}
-	if *seen == nil {
-		*seen = map[K]bool{}
-	}
-	(*seen)[key] = true
-	return true
 }

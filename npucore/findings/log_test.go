@@ -6,46 +6,67 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
-func at(line int, kind Kind, message string) Entry {
-	return Entry{Site{"train.py", line}, New(kind, message)}
+func at(line int) Site { return Site{"train.py", line} }
+
+func one(kind Kind, op, message string) []Finding {
+	return []Finding{New(kind, op, string(kind), message)}
 }
 
 func TestEveryKindHasAnEffectAndARemedy(t *testing.T) {
 	for kind := range kinds {
-		finding := New(kind, "text")
-		assert.Contains(t, preambles, finding.Effect, kind)
+		finding := one(kind, "op", "text")[0]
+		assert.Contains(t, effects, finding.Effect, kind)
 		assert.NotEmpty(t, finding.Remedy, kind)
 	}
 }
 
-func TestByDefaultALineWarnsOnce(t *testing.T) {
+func TestByDefaultALineWarnsOnceAndEveryOpIsCounted(t *testing.T) {
 	var log Log
-	first := log.Note(at(1, DType, "no doubles"), false)
-	assert.Contains(t, first.Warning, "On Ascend this fails: no doubles")
+	first := log.Note(at(1), one(DType, "mm", "no doubles"), false)
+	require.Len(t, first.Warnings, 1)
+	assert.Contains(t, first.Warnings[0], "On Ascend this fails: no doubles")
 	assert.Empty(t, first.Error)
-	assert.Zero(t, log.Note(at(1, DType, "nor bools"), false))
-	assert.Zero(t, log.Note(at(1, StreamRace, "a race"), false))
-	assert.NotEmpty(t, log.Note(at(2, DType, "no doubles"), false).Warning)
-	assert.Equal(t, []Entry{at(1, DType, "no doubles"), at(1, StreamRace, "a race"), at(2, DType, "no doubles")}, log.Entries())
+	assert.Zero(t, log.Note(at(1), one(DType, "mm", "nor bools"), false))
+	assert.Equal(t, Verdict{IsNews: true}, log.Note(at(1), one(DType, "sort", "nor here"), false))
+	assert.Len(t, log.Note(at(2), one(DType, "mm", "no doubles"), false).Warnings, 1)
+	assert.Equal(t, []Entry{
+		{at(1), one(DType, "mm", "no doubles")[0], 2},
+		{at(1), one(DType, "sort", "nor here")[0], 1},
+		{at(2), one(DType, "mm", "no doubles")[0], 1},
+	}, log.Entries())
+}
+
+func TestALighterFindingNeverHidesAGraverOne(t *testing.T) {
+	gravity := map[Kind]int{CPUFallback: 1, Float64: 2, DType: 3, StreamRace: 3}
+	for earlier := range gravity {
+		for later := range gravity {
+			var log Log
+			log.Note(at(1), one(earlier, "a", "text"), false)
+			warned := len(log.Note(at(1), one(later, "b", "text"), false).Warnings) == 1
+			assert.Equal(t, later != earlier && gravity[later] >= gravity[earlier], warned, "%s after %s", later, earlier)
+			assert.Len(t, log.Entries(), 2)
+		}
+	}
 }
 
 func TestStrictModeRaisesEveryTime(t *testing.T) {
 	var log Log
 	for _, kind := range []Kind{DType, DType, StreamRace, StreamRace} {
-		verdict := log.Note(at(1, kind, "text"), true)
+		verdict := log.Note(at(1), one(kind, "op", "text"), true)
 		assert.Contains(t, verdict.Error, "text")
-		assert.Empty(t, verdict.Warning)
+		assert.Empty(t, verdict.Warnings)
 	}
 	assert.Len(t, log.Entries(), 2)
 }
 
 func TestStrictModeWarnsOnceOfWhatACardSurvives(t *testing.T) {
 	var log Log
-	assert.NotEmpty(t, log.Note(at(1, Float64, "downcast"), true).Warning)
-	assert.Zero(t, log.Note(at(2, Float64, "downcast"), true))
-	assert.NotEmpty(t, log.Note(at(2, CPUFallback, "lgamma"), true).Warning)
+	assert.Len(t, log.Note(at(1), one(Float64, "to", "downcast"), true).Warnings, 1)
+	assert.Empty(t, log.Note(at(2), one(Float64, "to", "downcast"), true).Warnings)
+	assert.Len(t, log.Note(at(2), one(CPUFallback, "lgamma", "slow"), true).Warnings, 1)
 	assert.Len(t, log.Entries(), 3)
 }
 
@@ -57,11 +78,10 @@ func TestThreadsShareOneWarning(t *testing.T) {
 		threads.Add(1)
 		go func() {
 			defer threads.Done()
-			if log.Note(at(1, DType, "text"), false).Warning != "" {
-				warnings.Add(1)
-			}
+			warnings.Add(int32(len(log.Note(at(1), one(DType, "op", "text"), false).Warnings)))
 		}()
 	}
 	threads.Wait()
 	assert.EqualValues(t, 1, warnings.Load())
+	assert.EqualValues(t, 8, log.Entries()[0].Count)
 }

@@ -55,7 +55,7 @@ var hcclNames = map[DTypes]string{
 }
 
 // OfScalarType returns the set that holds one value of c10::ScalarType.
-func OfScalarType(value uint) DTypes { return 1 << value }
+func OfScalarType(value uint8) DTypes { return 1 << value }
 
 // String lists the set by CANN's names.
 func (d DTypes) String() string {

@@ -2,58 +2,73 @@ package limits
 
 import (
 	"fmt"
-	"slices"
+	"strings"
 
 	"torchnpugo/npucore/chips"
+	"torchnpugo/npucore/findings"
 )
 
-// FusedCall holds, by name, the arguments that FusedArguments asks for. They have
-// passed the op's own checks, but nothing here relies on that to stay in bounds.
-type FusedCall struct {
-	Shapes  map[string][]int64 `json:"shapes"`
-	DTypes  map[string]string  `json:"dtypes"`  // such as "torch.float64"
-	Numbers map[string]int64   `json:"numbers"` // for a list of tensors, its length
-	Texts   map[string]string  `json:"texts"`
-}
-
-// The source of each is the op's page in docs/zh/custom_APIs/torch_npu of
-// Ascend/op-plugin, which gives these figures for A2 and A3.
-var fusedRules = map[string]struct {
-	arguments []string // the first is the main input
-	breach    func(FusedCall) string
+// The source of each is the op's page in docs/zh/custom_APIs/torch_npu of Ascend/op-plugin.
+// None lists float64 for its main input. The pages give the other figures for A2 and A3.
+var fusedOps = map[string]struct {
+	arguments string // that the rules read, the main input first
+	shapes    func(Call) string
 }{
-	"npu_rotary_mul":                  {[]string{"input", "r1", "rotary_mode"}, rotaryBreach},
-	"npu_fusion_attention":            {[]string{"query", "key", "head_num", "input_layout"}, trainingAttentionBreach},
-	"npu_fused_infer_attention_score": {[]string{"query", "num_heads", "input_layout"}, inferenceAttentionBreach},
-	"npu_grouped_matmul":              {[]string{"x", "weight"}, groupedMatmulBreach},
-	"npu_swiglu":                      {[]string{"input"}, emptyBreach("input")},
-	"npu_add_rms_norm":                {[]string{"x1"}, emptyBreach("x1")},
-	"npu_rms_norm":                    {[]string{"input"}, func(FusedCall) string { return "" }},
+	"npu_add_rms_norm":                {"x1", emptyBreach("x1")},
+	"npu_cross_entropy_loss":          {"input", nil},
+	"npu_fast_gelu":                   {"input", nil},
+	"npu_fused_infer_attention_score": {"query num_heads input_layout", inferenceAttentionBreach},
+	"npu_fusion_attention":            {"query key head_num input_layout", trainingAttentionBreach},
+	"npu_gelu":                        {"input", nil},
+	"npu_grouped_matmul":              {"x weight", groupedMatmulBreach},
+	"npu_incre_flash_attention":       {"query", nil},
+	"npu_moe_init_routing_v2":         {"x", nil},
+	"npu_prompt_flash_attention":      {"query", nil},
+	"npu_rms_norm":                    {"input", nil},
+	"npu_rotary_mul":                  {"input r1 rotary_mode", rotaryBreach},
+	"npu_scaled_masked_softmax":       {"x", nil},
+	"npu_swiglu":                      {"input", emptyBreach("input")},
 }
 
-// FusedArguments names the arguments on which the limits of a fused op depend.
-func FusedArguments(op string) []string { return slices.Clone(fusedRules[op].arguments) }
-
-// FusedBreach describes the first limit that a call is past, and is empty if there is none.
-func FusedBreach(chip chips.Chip, op string, call FusedCall) string {
-	rule, found := fusedRules[op]
-	breach := ""
-	switch {
-	case !found:
-	case call.DTypes[rule.arguments[0]] == "torch.float64":
-		breach = fmt.Sprintf("%s is not implemented for %s; cast it to float16, bfloat16 or float32", rule.arguments[0], Float64)
-	case chip.Family == chips.A2 || chip.Family == chips.A3:
-		breach = rule.breach(call)
+func fusedRules(chip chips.Chip, op Op) []Rule {
+	if op.Name == "npu_linear" { // op-plugin hands both to mm's function
+		row := nnOps["mm"]
+		row.arguments = "input weight"
+		return row.on(chip, op.Name, opsNN)
 	}
-	if breach == "" {
-		return ""
+	row, found := fusedOps[op.Name]
+	if !found {
+		return nil
 	}
-	return fmt.Sprintf("%s on %s: %s.", op, chip.Name, breach)
+	input, source := strings.Fields(row.arguments)[0], "the page of "+op.Name+" in Ascend/op-plugin"
+	worded := func(breach string) string {
+		if breach == "" {
+			return ""
+		}
+		return fmt.Sprintf("%s on %s: %s.", op.Name, chip.Name, breach)
+	}
+	rules := []Rule{{
+		ID: "dtype/" + op.Name, Kind: findings.DType, Source: source, Suspects: suspecting(Float64, input),
+		remedy: "Cast it to float16, bfloat16 or float32.",
+		breach: func(_ chips.Target, call Call) string {
+			if call.Get(input).holding(Float64) == 0 {
+				return ""
+			}
+			return worded(fmt.Sprintf("%s is not implemented for %s", input, Float64))
+		},
+	}}
+	if row.shapes != nil && (chip.Family == chips.A2 || chip.Family == chips.A3) {
+		rules = append(rules, Rule{
+			ID: "shape/" + op.Name, Kind: findings.Shape, Source: source,
+			breach: func(_ chips.Target, call Call) string { return worded(row.shapes(call)) },
+		})
+	}
+	return rules
 }
 
-func rotaryBreach(call FusedCall) string {
+func rotaryBreach(call Call) string {
 	const headSizes, batchesOrHeads = 896, 1000
-	x, table := call.Shapes["input"], call.Shapes["r1"]
+	x, table := call.Get("input").Tensor().Shape, call.Get("r1").Tensor().Shape
 	if len(x) != 3 && len(x) != 4 {
 		return fmt.Sprintf("the input must have 3 or 4 dimensions, but its shape is %v", x)
 	}
@@ -76,15 +91,15 @@ func rotaryBreach(call FusedCall) string {
 			return fmt.Sprintf("the batch size B and head count N must be below %d, but the input's shape is %v", batchesOrHeads, x)
 		}
 	}
-	if call.Texts["rotary_mode"] == "interleave" && broadcast >= batchesOrHeads {
+	if call.Get("rotary_mode").Text == "interleave" && broadcast >= batchesOrHeads {
 		return fmt.Sprintf("in interleave mode B * N must be below %d, but is %d", batchesOrHeads, broadcast)
 	}
 	return ""
 }
 
-func trainingAttentionBreach(call FusedCall) string {
-	layout, heads := call.Texts["input_layout"], call.Numbers["head_num"]
-	query, key := call.Shapes["query"], call.Shapes["key"]
+func trainingAttentionBreach(call Call) string {
+	layout, heads := call.Get("input_layout").Text, call.Get("head_num").Integer()
+	query, key := call.Get("query").Tensor().Shape, call.Get("key").Tensor().Shape
 	return firstExcess(
 		bound{"the head size D", headSize(query, layout, heads), 768},
 		bound{"the head count N", heads, 256},
@@ -92,19 +107,19 @@ func trainingAttentionBreach(call FusedCall) string {
 	)
 }
 
-func inferenceAttentionBreach(call FusedCall) string {
-	size := headSize(call.Shapes["query"], call.Texts["input_layout"], call.Numbers["num_heads"])
+func inferenceAttentionBreach(call Call) string {
+	size := headSize(call.Get("query").Tensor().Shape, call.Get("input_layout").Text, call.Get("num_heads").Integer())
 	return firstExcess(bound{"the head size D", size, 512})
 }
 
-func groupedMatmulBreach(call FusedCall) string {
-	return firstExcess(bound{"the length of a list of tensors", max(call.Numbers["x"], call.Numbers["weight"]), 128})
+func groupedMatmulBreach(call Call) string {
+	return firstExcess(bound{"the length of a list of tensors", int64(max(len(call.Get("x").Tensors), len(call.Get("weight").Tensors))), 128})
 }
 
-func emptyBreach(argument string) func(FusedCall) string {
-	return func(call FusedCall) string {
-		if slices.Contains(call.Shapes[argument], 0) {
-			return fmt.Sprintf("%s must not be empty, but its shape is %v", argument, call.Shapes[argument])
+func emptyBreach(argument string) func(Call) string {
+	return func(call Call) string {
+		if tensor := call.Get(argument).Tensor(); tensor.isEmpty() {
+			return fmt.Sprintf("%s must not be empty, but its shape is %v", argument, tensor.Shape)
 		}
 		return ""
 	}

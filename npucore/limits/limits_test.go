@@ -1,7 +1,10 @@
 package limits
 
 import (
+	"maps"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,6 +12,7 @@ import (
 
 	"torchnpugo/npucore/chips"
 	"torchnpugo/npucore/findings"
+	"torchnpugo/npucore/reduce"
 )
 
 var a2, a5, firstGeneration = chip("910B3"), chip("950"), chip("910A")
@@ -18,10 +22,33 @@ func chip(name string) chips.Chip {
 	return found
 }
 
-func TestEveryRuleIsWholeAndHasItsSource(t *testing.T) {
+func tensor(name string, dtype DTypes, shape ...int64) Argument {
+	return Argument{Name: name, Given: true, Tensors: []Tensor{{DType: dtype, Shape: shape, OnCard: true}}}
+}
+
+func integer(name string, value int64) Argument {
+	return Argument{Name: name, Given: true, Integers: []int64{value}}
+}
+
+// said joins the messages that a call draws from its op's own rules.
+func said(chip chips.Chip, name string, arguments ...Argument) (text string) {
+	op := ParseOp(name)
+	for _, finding := range Judge(For(chip, op), chips.Target{Chip: chip}, Call{op, arguments}).Findings {
+		text += finding.Message
+	}
+	return text
+}
+
+func TestNames(t *testing.T) {
+	assert.Equal(t, Op{Aten, "add_", "Tensor"}, ParseOp("aten::add_.Tensor"))
+	assert.Equal(t, "aten::add_", ParseOp("aten::add_.Tensor").String())
+	assert.Equal(t, Op{HCCL, "all_reduce", ""}, ParseOp("hccl:all_reduce"))
+}
+
+func TestEveryRowIsWholeAndHasItsSource(t *testing.T) {
 	seen := map[string]bool{}
 	for _, table := range dtypeRules {
-		for op, rule := range table.rules {
+		for op, rule := range table {
 			assert.False(t, seen[op], "%s has two rules", op)
 			seen[op] = true
 			assert.NotEmpty(t, rule.arguments, op)
@@ -30,7 +57,6 @@ func TestEveryRuleIsWholeAndHasItsSource(t *testing.T) {
 			assert.NotZero(t, rule.accepted, op)
 			assert.Zero(t, (rule.accepted|rule.alsoOnA5)&^common, op)
 			assert.Zero(t, rule.accepted&rule.alsoOnA5, op)
-			assert.NotContains(t, cpuFallbacks, stem(op))
 		}
 	}
 	assert.GreaterOrEqual(t, len(seen), 200)
@@ -38,60 +64,65 @@ func TestEveryRuleIsWholeAndHasItsSource(t *testing.T) {
 
 func TestARuleCoversEveryFormUnlessOneDiffers(t *testing.T) {
 	for _, name := range []string{"lerp.Scalar", "lerp_.Tensor", "lerp.Tensor_out"} {
-		assert.NotZero(t, ForOp(a2, name).Refused&Float64, name)
+		assert.Contains(t, said(a2, Aten+name, tensor("self", Float64)), "aclnnLerp", name)
 	}
-	assert.Zero(t, ForOp(a2, "max").Refused&Int32)
-	assert.NotZero(t, ForOp(a2, "max.dim").Refused&Int32)
-	assert.Zero(t, ForOp(a2, "no_such_op"))
-	assert.True(t, ForOp(a2, "lgamma_").FallsBack)
+	assert.Empty(t, said(a2, "aten::max", tensor("self", Int32)))
+	assert.Contains(t, said(a2, "aten::max.dim", tensor("self", Int32)), "DT_INT32")
+	assert.Empty(t, For(a2, ParseOp("aten::no_such_op")))
+	assert.Empty(t, For(a2, ParseOp("mine::lerp")))
+}
+
+func TestOnlyWhatAKernelWouldMeetIsJudged(t *testing.T) {
+	onHost := tensor("self", Float64)
+	onHost.Tensors[0].OnCard = false
+	assert.Empty(t, said(a2, "aten::sort", onHost))
+	assert.Empty(t, said(a2, "aten::sort", tensor("self", Float64, 3, 0)))
 }
 
 func TestRoundingAnIntegerIsNeverRefused(t *testing.T) {
 	for _, name := range []string{"ceil", "floor", "round_", "trunc.out"} {
-		assert.Zero(t, ForOp(a2, name).Refused&(Int8|Int16|Int32|Int64|Uint8), name)
-	}
-}
-
-func TestRulesDifferByChip(t *testing.T) {
-	assert.Zero(t, ForOp(a5, "max.dim").Refused&Int32)
-	assert.Equal(t, BFloat16, ForOp(firstGeneration, "mm").Refused)
-	assert.Equal(t, ForOp(a2, "mm"), ForOp(chip("910_9391"), "mm"))
-	assert.Zero(t, ForTensors(a2))
-	assert.Equal(t, BFloat16, ForTensors(chip("310P3")).RefusedCasts)
-}
-
-func TestCollectives(t *testing.T) {
-	for _, c := range []struct {
-		chip                  chips.Chip
-		collective, reduction string
-		dtype                 DTypes
-		refusal               string
-	}{
-		{a2, "all_reduce", "SUM", BFloat16, ""},
-		{a2, "all_reduce", "AVG", Float16, ""},
-		{a2, "all_reduce", "SUM", Bool, ""},
-		{a2, "broadcast", "", Float64, ""},
-		{a5, "all_reduce", "SUM", Float64, ""},
-		{a2, "all_reduce", "SUM", Float64, "HCCL all_reduce: Unsupported data type at::kDouble"},
-		{a2, "reduce_scatter", "SUM", Uint8, "Unsupported data type at::kByte"},
-		{a2, "reduce", "PRODUCT", BFloat16, "at::kBFloat16 for ReduceOp.PRODUCT"},
-		{a2, "all_gather", "", Complex64, "Unsupported data type for HCCL process group"},
-		{firstGeneration, "all_reduce", "MAX", Int16, "at::kShort"},
-		{firstGeneration, "broadcast", "", BFloat16, "at::kBFloat16"},
-	} {
-		refused := ForCollective(c.chip, c.collective, c.reduction)&c.dtype != 0
-		require.Equal(t, c.refusal != "", refused, c)
-		if refused {
-			finding, err := Explain(c.chip, Case{Kind: findings.Collective, Op: c.collective, Detail: c.reduction, DType: c.dtype})
-			require.NoError(t, err)
-			assert.Contains(t, finding.Message, c.refusal)
+		for _, dtype := range []DTypes{Int8, Int16, Int32, Int64, Uint8} {
+			assert.Empty(t, said(a2, Aten+name, tensor("self", dtype)), name)
 		}
 	}
 }
 
-func TestAnUnknownKindIsAnError(t *testing.T) {
-	_, err := Explain(a2, Case{Kind: "unknown"})
-	assert.ErrorContains(t, err, `"unknown"`)
+func TestRulesDifferByChip(t *testing.T) {
+	double := tensor("self", Float64)
+	assert.Empty(t, said(a5, "aten::max.dim", tensor("self", Int32)))
+	assert.Empty(t, said(firstGeneration, "aten::mm", double))
+	assert.Contains(t, said(chip("910_9391"), "aten::mm", double), "DT_DOUBLE")
+	assert.Empty(t, InEveryKernel(a2))
+	cast := []Argument{tensor("self", BFloat16), tensor("src", Float32)}
+	assert.Empty(t, said(a2, "aten::copy_", cast...))
+	assert.Contains(t, said(chip("310P3"), "aten::copy_", cast...), "DT_BFLOAT16")
+	assert.Empty(t, said(chip("310P3"), "aten::copy_", cast[0], tensor("src", BFloat16)))
+}
+
+func TestCollectives(t *testing.T) {
+	for _, c := range []struct {
+		chip       chips.Chip
+		collective string
+		reduction  Argument
+		dtype      DTypes
+		refusal    string
+	}{
+		{a2, "all_reduce", reducing(reduce.Sum), BFloat16, ""},
+		{a2, "all_reduce", reducing(reduce.Avg), Float16, ""},
+		{a2, "all_reduce", reducing(reduce.Sum), Bool, ""},
+		{a2, "broadcast", Argument{}, Float64, ""},
+		{a5, "all_reduce", reducing(reduce.Sum), Float64, ""},
+		{a2, "all_reduce", reducing(reduce.Sum), Float64, "HCCL all_reduce: Unsupported data type at::kDouble on"},
+		{a2, "reduce_scatter", reducing(reduce.Sum), Uint8, "Unsupported data type at::kByte"},
+		{a2, "reduce", reducing(reduce.Product), BFloat16, "at::kBFloat16 for ReduceOp.PRODUCT"},
+		{a2, "all_gather", Argument{}, Complex64, "Unsupported data type for HCCL process group"},
+		{firstGeneration, "all_reduce", reducing(reduce.Max), Int16, "at::kShort"},
+		{firstGeneration, "broadcast", Argument{}, BFloat16, "at::kBFloat16"},
+	} {
+		text := said(c.chip, HCCL+c.collective, tensor("inputs", c.dtype), c.reduction)
+		assert.Equal(t, c.refusal == "", text == "", c)
+		assert.Contains(t, text, c.refusal)
+	}
 }
 
 func TestRotaryLimits(t *testing.T) {
@@ -108,37 +139,81 @@ func TestRotaryLimits(t *testing.T) {
 		{[]int64{40, 25, 16, 64}, []int64{16, 64}, "interleave", "B * N"},
 		{[]int64{16, 64}, []int64{16, 64}, "half", "3 or 4 dimensions"},
 	} {
-		call := FusedCall{Shapes: map[string][]int64{"input": c.x, "r1": c.table}, Texts: map[string]string{"rotary_mode": c.mode}}
-		breach := FusedBreach(a2, "npu_rotary_mul", call)
+		arguments := []Argument{tensor("input", Float16, c.x...), tensor("r1", Float16, c.table...), {Name: "rotary_mode", Text: c.mode}}
+		breach := said(a2, "npu::npu_rotary_mul", arguments...)
 		assert.Equal(t, c.breach == "", breach == "", c)
 		assert.Contains(t, breach, c.breach)
-		assert.Empty(t, FusedBreach(a5, "npu_rotary_mul", call))
+		assert.Empty(t, said(a5, "npu::npu_rotary_mul", arguments...))
 	}
 }
 
 func TestAttentionFindsItsHeadSizeInEachLayout(t *testing.T) {
 	for layout, query := range map[string][]int64{"BSH": {1, 4, 1600}, "bnsd": {1, 2, 4, 800}, "TND": {4, 2, 800}} {
-		call := FusedCall{
-			Shapes: map[string][]int64{"query": query}, Numbers: map[string]int64{"head_num": 2},
-			Texts: map[string]string{"input_layout": layout},
-		}
-		assert.Contains(t, FusedBreach(a2, "npu_fusion_attention", call), "at most 768, but is 800", layout)
+		arguments := []Argument{tensor("query", Float16, query...), integer("head_num", 2), {Name: "input_layout", Text: layout}}
+		assert.Contains(t, said(a2, "npu::npu_fusion_attention", arguments...), "at most 768, but is 800", layout)
 	}
 }
 
-func TestNoCallMakesAFusedRulePanic(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
-	for op, rule := range fusedRules {
-		for range 200 {
-			call := FusedCall{map[string][]int64{}, nil, map[string]int64{}, map[string]string{}}
-			for _, name := range rule.arguments {
-				for range random.IntN(6) {
-					call.Shapes[name] = append(call.Shapes[name], random.Int64N(3))
+func TestAFusedOpsDTypeIsFiledAsOne(t *testing.T) {
+	for _, name := range []string{"npu::npu_rms_norm", "npu::npu_linear"} {
+		op := ParseOp(name)
+		found := Judge(For(a2, op), chips.Target{Chip: a2}, Call{op, []Argument{tensor("input", Float64, 2, 2)}}).Findings
+		require.Len(t, found, 1)
+		assert.Equal(t, []any{findings.DType, name, "dtype/" + op.Name}, []any{found[0].Kind, found[0].Op, found[0].Rule})
+	}
+}
+
+func randomArgument(random *rand.Rand, name string) Argument {
+	dtypes := slices.Sorted(maps.Keys(cannNames))
+	argument := Argument{Name: name, Given: true, Text: "BNSDH"[random.IntN(6):]}
+	switch random.IntN(4) {
+	case 0:
+		return Argument{Name: name}
+	case 1:
+		argument.Integers = []int64{random.Int64N(18) - 1}
+	default:
+		shape := make([]int64, random.IntN(6))
+		for i := range shape {
+			shape[i] = random.Int64N(8)
+		}
+		argument.Tensors = []Tensor{{DType: dtypes[random.IntN(len(dtypes))], Shape: shape, OnCard: random.IntN(5) > 0}}
+	}
+	return argument
+}
+
+func isSuspect(rule Rule, call Call) bool {
+	return rule.Suspects == nil || slices.ContainsFunc(call.Arguments, func(a Argument) bool {
+		return a.values()&rule.Suspects[a.Name] != 0 || Values(a.Tensor().DType)&(rule.Suspects[a.Name]|rule.Suspects[AnyTensor]) != 0
+	})
+}
+
+// A breach that the filter let by would never be reported.
+func TestNoCallMakesARulePanicOrSlipsPastItsFilter(t *testing.T) {
+	named := NamedArguments()
+	for _, op := range strings.Fields("aten::_to_copy aten::contiguous aten::empty aten::copy_ npu::npu_linear") {
+		named[op] = strings.Fields("self src input out dtype memory_format")
+	}
+	for _, op := range strings.Fields("hccl:all_reduce hccl:reduce_scatter hccl:recv") {
+		named[op] = strings.Fields("inputs outputs reduce_op")
+	}
+	random, breaches := rand.New(rand.NewPCG(3, 4)), 0
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		for _, chip := range []chips.Chip{a2, a5, firstGeneration} {
+			call := Call{Op: ParseOp(name)}
+			for _, rule := range append(For(chip, call.Op), InEveryKernel(chip)...) {
+				require.NotEmpty(t, rule.Source, rule.ID)
+				for range 100 {
+					call.Arguments = nil
+					for _, argument := range named[name] {
+						call.Arguments = append(call.Arguments, randomArgument(random, argument))
+					}
+					if rule.breach(chips.Target{Chip: chip, JIT: true}, call) != "" {
+						breaches++
+						require.True(t, isSuspect(rule, call), "%s on %+v", rule.ID, call)
+					}
 				}
-				call.Numbers[name] = random.Int64N(3) - 1
-				call.Texts[name] = "BNSDH"[random.IntN(6):]
 			}
-			require.NotPanics(t, func() { FusedBreach(a2, op, call) })
 		}
 	}
+	assert.Greater(t, breaches, 1000)
 }

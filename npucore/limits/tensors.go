@@ -7,43 +7,141 @@ import (
 	"torchnpugo/npucore/findings"
 )
 
-// Tensors is what a chip refuses when a tensor is made or cast. Every chip also
-// turns a cast to float64 into one to float32, and refuses channels_last.
-type Tensors struct {
-	// While JIT compilation is on, which it is by default before the 910B1:
-	// torch_npu/csrc/aten/common/TensorFactories.cpp.
-	RefusedNew DTypes
-	// The lists for these chips in math/cast of hicann/ops-math, and in each op's folder.
-	RefusedCasts DTypes
-}
+// Values 2 and 3 of c10::MemoryFormat.
+const channelsLast Values = 1<<2 | 1<<3
 
-// ForTensors looks the chip up.
-func ForTensors(chip chips.Chip) Tensors {
-	if chip.BF16() {
-		return Tensors{}
+const vendorKernels = "torch_npu/csrc/aten/common/"
+
+// tensorRules are about making, casting and laying out tensors.
+func tensorRules(chip chips.Chip, op Op) []Rule {
+	var rules []Rule
+	switch op.Name {
+	case "_to_copy":
+		rules = append(rules, downcast, memoryFormatRule("to", "ToKernelNpu.cpp", "Only contiguous_format or preserve_format is supported."))
+	case "contiguous":
+		rules = append(rules, memoryFormatRule("contiguous", "TensorProperties.cpp", "NPU contiguous operator only supported contiguous memory format."))
+	case "empty":
+		rules = append(rules, memoryFormatRule("empty", "TensorFactories.cpp", "Only c10::MemoryFormat::Contiguous is supported for creating a npu tensor."))
 	}
-	return Tensors{RefusedNew: Complex32 | complexes, RefusedCasts: BFloat16}
+	if !chip.BF16() {
+		switch op.Name {
+		case "empty", "empty_like", "new_empty":
+			rules = append(rules, noComplex)
+		case "copy_":
+			rules = append(rules, noCastsOfBFloat16)
+		}
+	}
+	return rules
 }
 
-// From ToKernelNpu.cpp, TensorProperties.cpp and TensorFactories.cpp in torch_npu/csrc/aten/common.
-const downcastMessage = "Device do not support double dtype now, dtype cast replace with float."
-
-var memoryFormatMessages = map[string]string{
-	"to":         "Only contiguous_format or preserve_format is supported.",
-	"contiguous": "NPU contiguous operator only supported contiguous memory format.",
-	"empty":      "Only c10::MemoryFormat::Contiguous is supported for creating a npu tensor.",
+// A cast that names a device or a layout keeps its float64.
+var downcast = Rule{
+	ID: "float64", Kind: findings.Float64, Source: vendorKernels + "ToKernelNpu.cpp",
+	Suspects: suspecting(Float64, "dtype"), Downcasts: true,
+	breach: func(_ chips.Target, call Call) string {
+		self := call.Get("self").Tensor()
+		if call.Get("dtype").DType() != Float64 || call.Get("layout").Given || call.Get("device").Given ||
+			!self.OnCard || self.DType == Float64 {
+			return ""
+		}
+		return "Device do not support double dtype now, dtype cast replace with float."
+	},
 }
 
-func explainMemoryFormat(c Case) findings.Finding {
-	return findings.New(findings.MemoryFormat, fmt.Sprintf("%s with channels_last: %s", c.Op, memoryFormatMessages[c.Op]))
+func memoryFormatRule(method, file, refusal string) Rule {
+	return Rule{
+		ID: "memory_format/" + method, Kind: findings.MemoryFormat, Source: vendorKernels + file,
+		Suspects: suspecting(channelsLast, "memory_format"),
+		breach: func(_ chips.Target, call Call) string {
+			if call.Get("memory_format").values()&channelsLast == 0 {
+				return ""
+			}
+			return method + " with channels_last: " + refusal
+		},
+	}
 }
 
-func explainComplex(chip chips.Chip, c Case) findings.Finding {
-	return findings.New(findings.Complex, fmt.Sprintf(
-		"Current settings do not support Complex dtype (%s on %s).", c.DType, chip.Name))
+var noComplex = Rule{
+	ID: "complex", Kind: findings.Complex, Source: vendorKernels + "TensorFactories.cpp",
+	Suspects: suspecting(Complex32|complexes, "dtype"),
+	breach: func(target chips.Target, call Call) string {
+		dtype := call.Get("dtype").DType()
+		if !target.JIT || dtype&(Complex32|complexes) == 0 {
+			return ""
+		}
+		return fmt.Sprintf("Current settings do not support Complex dtype (%s on %s).", dtype, target.Name)
+	},
 }
 
-func explainBFloat16(chip chips.Chip, c Case) findings.Finding {
-	return findings.New(findings.BFloat16, fmt.Sprintf(
-		"%s: Tensor %s not implemented for %s, which %s lacks.", stem(c.Op), c.Detail, BFloat16, chip.Name))
+// A copy that keeps its dtype only moves bytes, and one to the host casts there.
+var noCastsOfBFloat16 = Rule{
+	ID: "bfloat16/cast", Kind: findings.BFloat16, Source: "math/cast in " + opsMath,
+	Suspects: suspecting(BFloat16, "self", "src"),
+	breach: func(target chips.Target, call Call) string {
+		to, from := call.Get("self").Tensor(), call.Get("src").Tensor()
+		switch {
+		case !to.OnCard || to.DType == from.DType:
+		case to.DType == BFloat16:
+			return lacksBFloat16(target, "cast", "out")
+		case from.DType == BFloat16 && from.OnCard:
+			return lacksBFloat16(target, "cast", "self")
+		}
+		return ""
+	},
+}
+
+// InEveryKernel returns the rules for any op that computes on the chip.
+func InEveryKernel(chip chips.Chip) []Rule {
+	if chip.BF16() {
+		return nil
+	}
+	return []Rule{{
+		ID: "bfloat16", Kind: findings.BFloat16, Source: "the lists for these chips in each op's folder in " + opsMath + " and " + opsNN,
+		Suspects: suspecting(BFloat16, AnyTensor, "dtype"),
+		breach: func(target chips.Target, call Call) string {
+			if argument := needsBFloat16(call); argument != "" {
+				return lacksBFloat16(target, call.Op.Stem(), argument)
+			}
+			return ""
+		},
+	}}
+}
+
+func needsBFloat16(call Call) (argument string) {
+	tensors, hasWork := 0, false
+	for _, a := range call.Arguments {
+		if a.holding(BFloat16) != 0 {
+			return a.Name
+		}
+		for _, tensor := range a.Tensors {
+			tensors++
+			hasWork = hasWork || tensor.OnCard && !tensor.isEmpty()
+		}
+	}
+	// A factory such as arange is handed an empty tensor to fill.
+	out := call.Get("out").Tensor()
+	if tensors == 1 && out.OnCard && out.DType == BFloat16 || hasWork && call.Get("dtype").DType() == BFloat16 {
+		return "out"
+	}
+	return ""
+}
+
+func lacksBFloat16(target chips.Target, op, argument string) string {
+	return fmt.Sprintf("%s: Tensor %s not implemented for %s, which %s lacks.", op, argument, BFloat16, target.Name)
+}
+
+// Fallback is the rule for an op that has no kernel on any chip.
+var Fallback = Rule{
+	ID: "cpu_fallback", Kind: findings.CPUFallback, Source: "torch_npu/csrc/aten/VariableFallbackKernel.cpp",
+	breach: func(_ chips.Target, call Call) string {
+		return fmt.Sprintf("The operator '%s' is not currently supported on the NPU backend and will fall back to run on the CPU.", call.Op)
+	},
+}
+
+// Forbidden is what a finding of Fallback becomes under TORCH_NPU_FALLBACK_CPU_DISABLE.
+func Forbidden(fallback findings.Finding) findings.Finding {
+	fallback.Effect = findings.Fails
+	fallback.Message = fmt.Sprintf("The operator '%s' has no NPU kernel, and TORCH_NPU_FALLBACK_CPU_DISABLE forbids falling back to the CPU.", fallback.Op)
+	fallback.Remedy = "Move its tensors to the CPU first, or compose it from ops that have NPU kernels."
+	return fallback
 }

@@ -31,6 +31,11 @@ func newRace(earlier, later use, freedBetween bool) *Race {
 
 func (u use) side() Side { return Side{u.op, u.lane.Stream, u.Writes} }
 
+// Finding puts the race down to its later op. Each kind of race is one rule.
+func (r *Race) Finding() findings.Finding {
+	return findings.New(r.Kind, r.Later.Op, string(r.Kind), r.String())
+}
+
 // String names both ops and both streams.
 func (r *Race) String() string {
 	does, doing, what := "reads", "reading", "a tensor"

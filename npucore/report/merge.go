@@ -23,7 +23,7 @@ type Report struct {
 	Incomplete  []string  `json:"incomplete"` // why something may be missing
 }
 
-// Finding stands for one kind of finding on one line, in any number of processes.
+// Finding stands for like entries of any number of processes.
 type Finding struct {
 	findings.Entry
 	Ranks []int `json:"ranks"`
@@ -56,25 +56,24 @@ func rankOf(record Record) int {
 }
 
 func mergeFindings(records []Record) []Finding {
-	type place struct {
-		findings.Site
-		findings.Kind
-	}
-	merged := map[place]Finding{}
+	merged := map[findings.Key]Finding{}
 	for _, record := range records {
 		for _, entry := range record.Findings {
-			finding, found := merged[place{entry.Site, entry.Kind}]
+			finding, found := merged[entry.Key()]
 			if !found {
 				finding = Finding{entry, []int{}}
+			} else {
+				finding.Count += entry.Count
 			}
 			if record.Rank != nil && !slices.Contains(finding.Ranks, *record.Rank) {
 				finding.Ranks = append(finding.Ranks, *record.Rank)
 			}
-			merged[place{entry.Site, entry.Kind}] = finding
+			merged[entry.Key()] = finding
 		}
 	}
 	return sortedValues(merged, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Kind, b.Kind))
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Kind, b.Kind),
+			cmp.Compare(a.Op, b.Op), cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Effect, b.Effect))
 	})
 }
 

@@ -29,8 +29,8 @@ func (r Report) Text() string {
 		fmt.Fprintf(&text, "  %s\n", printable(gap))
 	}
 	for _, f := range r.Findings {
-		fmt.Fprintf(&text, "\n%s:%d: %s%s\n  %s\n  Remedy: %s\n", printable(f.File), f.Line, f.Kind,
-			ranksText(f.Ranks), printable(f.Headline()), f.Remedy)
+		fmt.Fprintf(&text, "\n%s:%d: %s%s\n  %s\n  Remedy: %s\n  Rule: %s, broken by %s of %s\n", printable(f.File), f.Line, f.Kind,
+			ranksText(f.Ranks), printable(f.Headline()), f.Remedy, printable(f.Rule), count(f.Count, "call", "calls"), printable(f.Op))
 	}
 	if len(r.Memory) > 0 {
 		text.WriteString("\nPeak memory\n")

@@ -14,7 +14,7 @@ import (
 )
 
 func entry(file string, line int) findings.Entry {
-	return findings.Entry{Site: findings.Site{File: file, Line: line}, Finding: findings.New(findings.Float64, "downcast")}
+	return findings.Entry{Site: findings.Site{File: file, Line: line}, Finding: findings.New(findings.Float64, "aten::_to_copy", "float64", "downcast"), Count: 1}
 }
 
 func record(rank int, from, to int64, card int, peak int64, entries ...findings.Entry) Record {

@@ -1,8 +1,8 @@
 // Package vendoropts remembers the vendor's run-time options and core quotas.
 //
 // It checks each value as the vendor's package does and gives it back on
-// request. It acts on none: they tune a compiler and silicon that the built-in
-// device does not have.
+// request. They tune a compiler and silicon that the built-in device does not
+// have, so only the compile mode counts here: some rules depend on it.
 package vendoropts
 
 import (
@@ -99,4 +99,12 @@ func (s *Store) Get(name string) (value string, set bool) {
 	defer s.mu.Unlock()
 	value, set = s.values[name]
 	return value, set
+}
+
+// CompilesOps reports whether JIT compilation is on.
+func (s *Store) CompilesOps(byDefault bool) bool {
+	if value, set := s.Get("jitCompile"); set {
+		return value == "enable"
+	}
+	return byDefault
 }

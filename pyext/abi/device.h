@@ -26,6 +26,7 @@ typedef enum npu_owner {
   NPU_OWNER_NONE,
   NPU_OWNER_DEVICE,
   NPU_OWNER_PINNED,
+  NPU_OWNER_SCRATCH,
 } npu_owner;
 
 // Lets shim skip the ordering check without entering Go. Use atomics on both.
@@ -64,11 +65,6 @@ typedef struct npu_access {
   uint8_t layout, writes;
 } npu_access;
 
-// Left untouched if there is no race. The caller frees both strings.
-typedef struct npu_race {
-  char *kind, *message;
-} npu_race;
-
 typedef struct npu_collective {
   char* op;
   int64_t group;  // not negative
@@ -104,8 +100,10 @@ typedef struct npu_device_api {
   npu_error* (*start)(npu_started* started);
 
   npu_error* (*allocate)(npu_stream stream, size_t bytes, void** memory);
+  // For a kernel's own use. It is the stream's device's only if the host has no other.
+  npu_error* (*allocate_scratch)(npu_stream stream, size_t bytes, void** memory);
   npu_error* (*allocate_pinned)(size_t bytes, void** memory);
-  // Takes back what either function above gave.
+  // Takes back what any function above gave.
   npu_error* (*release)(void* memory);
   npu_error* (*record_stream)(void* memory, npu_stream stream);
   // Notes the call stack that asked for device memory, for snapshots.
@@ -131,10 +129,11 @@ typedef struct npu_device_api {
   npu_error* (*watch_streams)(void);
   // Queues an op. Go keeps `op`, which must never be freed, and overwrites `accesses`.
   npu_error* (*use)(char* op, npu_stream stream, npu_access* accesses, size_t count,
-                    npu_race* race);
+                    npu_findings* race);
   // Likewise for a collective, on its group's own stream and after the work so
   // far on the caller's.
-  npu_error* (*launch)(npu_collective* call, npu_launched* launched, npu_race* race);
+  npu_error* (*launch)(npu_collective* call, npu_launched* launched, npu_findings* race);
+  npu_error* (*forget_findings)(npu_findings findings);
 } npu_device_api;
 
 #ifdef __cplusplus

@@ -29,6 +29,10 @@ typedef struct npu_error {
 
 npu_error* npu_error_new(int32_t kind, const char* message);
 
+// What Go has found in one call, or 0 for nothing. Only Go can look inside.
+// The receiver reports it or not, and then gives it to forget_findings.
+typedef uintptr_t npu_findings;
+
 // What one Go runtime offers. No function here needs or takes the GIL.
 typedef struct npu_core {
   // Runs a function registered with `expose`. Arguments and result are JSON;
@@ -36,7 +40,7 @@ typedef struct npu_core {
   npu_error* (*call)(char* name, char* arguments, char** result);
   const struct npu_device_api* device;
   const struct npu_hccl_api* hccl;
-  const struct npu_limits_api* limits;
+  const struct npu_ops_api* ops;
 } npu_core;
 
 typedef struct npu_gate {

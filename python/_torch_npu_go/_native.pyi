@@ -1,3 +1,8 @@
+NPU_ERROR_VALUE: int
+NPU_ERROR_OUT_OF_MEMORY: int
+NPU_ERROR_UNSUPPORTED: int
+NPU_ERROR_DISTRIBUTED: int
+
 class CoreError(Exception): ...
 
 def call(name: str, arguments: str, /) -> str: ...

@@ -1,6 +1,5 @@
 """Calls into the Go core."""
 
-import enum
 import json
 from typing import Any
 
@@ -9,16 +8,6 @@ from . import address_space
 address_space.require_room()
 
 from . import _native  # noqa: E402
-
-
-class _ErrorKind(enum.IntEnum):
-    """Mirrors npucore/errkind.Kind."""
-
-    RUNTIME = 0
-    VALUE = 1
-    OUT_OF_MEMORY = 2
-    UNSUPPORTED = 3
-    DISTRIBUTED = 4
 
 
 def call(function: str, /, **arguments: object) -> Any:
@@ -31,16 +20,16 @@ def call(function: str, /, **arguments: object) -> Any:
 
 def exception(kind: int, message: str) -> Exception:
     """Make the exception that an npu_error stands for."""
-    if kind == _ErrorKind.VALUE:
+    if kind == _native.NPU_ERROR_VALUE:
         return ValueError(message)
-    if kind == _ErrorKind.UNSUPPORTED:
+    if kind == _native.NPU_ERROR_UNSUPPORTED:
         return NotImplementedError(message)
-    if kind == _ErrorKind.OUT_OF_MEMORY:
+    if kind == _native.NPU_ERROR_OUT_OF_MEMORY:
         import torch
 
         # The one name that it has in every supported torch.
         return torch.cuda.OutOfMemoryError(message)
-    if kind == _ErrorKind.DISTRIBUTED:
+    if kind == _native.NPU_ERROR_DISTRIBUTED:
         import torch.distributed
 
         return torch.distributed.DistBackendError(message)

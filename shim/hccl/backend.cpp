@@ -69,7 +69,7 @@ Backend::WorkPtr Backend::launch(const Kind& kind, size_t count,
   c10::SmallVector<Request, 1> requests;
   for (size_t index = 0; index < count; ++index) {
     describe(requests.emplace_back(*group_, *task, kind.op, kind.timeout, kind.peer), index);
-    requests.back().judge();
+    requests.back().judge(kind.title);
   }
   const bool spares_inputs =
       kind.op == NPU_HCCL_ALL_GATHER || (kind.op == NPU_HCCL_BROADCAST && kind.peer == rank_);

@@ -3,10 +3,10 @@
 #include <torch/library.h>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
-#include "common/collectives.h"
 #include "common/compat.h"
 #include "common/core.h"
 #include "hccl/backend.h"
+#include "runtime/stream_model.h"
 
 namespace npu::hccl {
 namespace {
@@ -42,8 +42,6 @@ std::shared_ptr<Group> open_group(int64_t id) {
   return group;
 }
 
-}  // namespace
-
 void synchronize(c10::DeviceIndex device) {
   for (const auto& group : Group::all_open()) {
     if (group->has_used(device)) {
@@ -51,6 +49,10 @@ void synchronize(c10::DeviceIndex device) {
     }
   }
 }
+
+const bool is_hooked = (await_collectives_on = synchronize, true);
+
+}  // namespace
 
 TORCH_LIBRARY_FRAGMENT(_torch_npu_go, m) {
   m.def("hccl_create", create_backend);

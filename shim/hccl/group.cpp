@@ -6,7 +6,7 @@
 
 #include "common/core.h"
 #include "hccl/python.h"
-#include "launch/ordering.h"
+#include "runtime/inside_kernel.h"
 
 namespace npu::hccl {
 namespace {
@@ -160,7 +160,7 @@ void Group::settle(Task& task, std::exception_ptr error) {
     }
     if (!error && !task.stand_ins.empty()) {
       const c10::InferenceMode may_write_any_tensor;
-      const UnorderedCopies part_of_the_call;
+      const InsideKernel part_of_the_call;
       for (const auto& [output, stand_in] : task.stand_ins) {
         output.copy_(stand_in);
       }

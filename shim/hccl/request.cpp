@@ -4,8 +4,8 @@
 #include <c10/core/InferenceMode.h>
 
 #include "common/compat.h"
-#include "launch/limits.h"
-#include "launch/ordering.h"
+#include "launch/record.h"
+#include "runtime/inside_kernel.h"
 
 namespace npu::hccl {
 namespace {
@@ -68,6 +68,14 @@ at::Tensor contiguous_like(const at::Tensor& tensor) {
   return at::empty(tensor.sizes(), tensor.options());
 }
 
+const OpRecord& record_of_collective(int32_t op, const char* name) {
+  static std::atomic<const OpRecord*> records[NPU_HCCL_RECV + 1];
+  if (records[op] == nullptr) {  // two threads may both ask, and get the same answer
+    records[op] = new OpRecord(name, {"inputs", "outputs", "reduce_op"});
+  }
+  return *records[op];
+}
+
 }  // namespace
 
 Request::Request(Group& group, Task& task, npu_hccl_op op, std::chrono::milliseconds timeout,
@@ -80,6 +88,7 @@ Request::Request(Group& group, Task& task, npu_hccl_op op, std::chrono::millisec
 
 Request& Request::reduction(const c10d::ReduceOp& op) {
   call_.reduction = to_abi(op.op_);
+  reduces_ = true;
   if (op.op_ == c10d::ReduceOp::PREMUL_SUM) {
     factor_ = static_cast<const c10d::NCCLPreMulSumSupplement*>(op.supplement_.get());
     TORCH_CHECK(factor_ != nullptr, "ReduceOp.PREMUL_SUM needs a factor");
@@ -120,6 +129,7 @@ void Request::add_buffer(const at::Tensor& tensor) {
 Request& Request::input(const at::Tensor& tensor, Layout layout) {
   admit(tensor, layout);
   ++call_.input_count;
+  inputs_.push_back(tensor);
   task_.order.reads(tensor);
   if (is_plain(tensor) && factor_ == nullptr) {
     add_buffer(tensor);
@@ -127,7 +137,7 @@ Request& Request::input(const at::Tensor& tensor, Layout layout) {
   }
   group_.await_collectives();
   const c10::InferenceMode unrecorded;
-  const UnorderedCopies part_of_the_call;
+  const InsideKernel part_of_the_call;
   const at::Tensor copy = contiguous_like(tensor).copy_(tensor);
   if (factor_ != nullptr) {
     TORCH_CHECK(tensor.is_floating_point(),
@@ -143,6 +153,7 @@ Request& Request::input(const at::Tensor& tensor, Layout layout) {
 Request& Request::output(const at::Tensor& tensor, Layout layout) {
   admit(tensor, layout);
   ++call_.output_count;
+  outputs_.push_back(tensor);
   task_.results.push_back(tensor);
   task_.order.writes(tensor);
   add_buffer(is_plain(tensor)
@@ -182,16 +193,14 @@ Request& Request::split(int64_t parts, at::IntArrayRef rows) {
   return *this;
 }
 
-// The tables are in the order of npu_hccl_op and npu_hccl_reduction.
-void Request::judge() const {
-  static constexpr const char* kOps[] = {"barrier",    "all_reduce",     "reduce", "broadcast",
-                                         "all_gather", "reduce_scatter", "gather", "scatter",
-                                         "all_to_all", "send",           "recv"};
-  static constexpr const char* kReductions[] = {"SUM", "PRODUCT", "MIN", "MAX", "AVG"};
-  const bool reduces = call_.op == NPU_HCCL_ALL_REDUCE || call_.op == NPU_HCCL_REDUCE ||
-                       call_.op == NPU_HCCL_REDUCE_SCATTER;
-  if (dtype_) {
-    judge_collective(kOps[call_.op], reduces ? kReductions[call_.reduction] : "", *dtype_);
+void Request::judge(const char* op) const {
+  if (!dtype_) {
+    return;
+  }
+  const OpRecord& record = record_of_collective(call_.op, op);
+  if (record->always_suspect || record.suspects_tensor(0, *dtype_)) {
+    const auto reduction = reduces_ ? c10::IValue(int64_t{call_.reduction}) : c10::IValue();
+    record.judge({at::TensorList(inputs_), at::TensorList(outputs_), reduction}).findings.report();
   }
 }
 

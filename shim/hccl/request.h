@@ -34,7 +34,7 @@ class Request {
   Request& split(int64_t parts, at::IntArrayRef rows = {});
 
   // Warns, or in strict mode throws, if a card's HCCL would refuse the call.
-  void judge() const;
+  void judge(const char* op) const;
   // Valid while this request is.
   npu_hccl_call& call();
 
@@ -48,6 +48,8 @@ class Request {
   c10::SmallVector<npu_hccl_buffer, 16> buffers_;
   int64_t last_rows_ = 0;  // of the last buffer's tensor
   std::optional<at::ScalarType> dtype_;
+  c10::SmallVector<at::Tensor, 1> inputs_, outputs_;  // as they were given
+  bool reduces_ = false;
   const c10d::NCCLPreMulSumSupplement* factor_ = nullptr;
 };
 

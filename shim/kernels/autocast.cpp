@@ -1,12 +1,16 @@
-// Autocast as one boxed kernel; npucore/autocast says which op gets which
+// Autocast as one boxed kernel; npucore/ops says which op gets which
 // policy. ATen's own templates would double the time that shim takes to compile.
+#include "kernels/autocast.h"
+
 #include "common/compat.h"
 
-#if !NPU_TORCH_2_0  // which has no dispatch key for it
+#if NPU_TORCH_2_0  // which has no dispatch key for it
+void npu::register_autocast(const c10::OperatorName&, npu_autocast) {}
+#else
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
-#include "kernels/twins.h"
+#include "kernels/libraries.h"
 #include "launch/values.h"
 #include "runtime/runtime.h"
 
@@ -20,9 +24,6 @@ namespace npu {
 namespace {
 
 constexpr c10::DispatchKey kAutocastKey = c10::DispatchKey::AutocastPrivateUse1;
-
-// Mirrors npucore/autocast.Policy.
-enum class CastPolicy { kLowPrecision, kFloat32, kFloat32Result, kWidest, kRefused };
 
 bool is_castable(const at::Tensor& tensor) {
   return is_npu(tensor) && tensor.is_floating_point() && tensor.scalar_type() != at::kDouble;
@@ -50,30 +51,30 @@ at::ScalarType widest_type(c10::ArrayRef<c10::IValue> arguments) {
 
 class AutocastKernel final : public c10::OperatorKernel {
  public:
-  explicit AutocastKernel(CastPolicy policy) : policy_(policy) {}
+  explicit AutocastKernel(npu_autocast policy) : policy_(policy) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, torch::jit::Stack* stack) {
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(kAutocastKey);
     const size_t count = op.schema().arguments().size();
     c10::IValue* arguments = stack->data() + stack->size() - count;
     switch (policy_) {
-      case CastPolicy::kLowPrecision:
+      case NPU_AUTOCAST_LOW_PRECISION:
         cast_all(arguments, count, at::autocast::get_autocast_dtype(kDeviceType));
         break;
-      case CastPolicy::kFloat32:
+      case NPU_AUTOCAST_FLOAT32:
         cast_all(arguments, count, at::kFloat);
         break;
-      case CastPolicy::kWidest:
+      case NPU_AUTOCAST_WIDEST:
         cast_all(arguments, count, widest_type(torch::jit::last(*stack, count)));
         break;
-      case CastPolicy::kFloat32Result: {
+      case NPU_AUTOCAST_FLOAT32_RESULT: {
         c10::IValue& dtype = arguments[op.schema().argumentIndexWithName("dtype").value()];
         if (dtype.isNone() && is_castable(arguments[0].toTensor())) {
           dtype = at::kFloat;
         }
         break;
       }
-      case CastPolicy::kRefused:
+      case NPU_AUTOCAST_REFUSED:
         TORCH_CHECK(false,
                     "torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to "
                     "autocast. Leave out the sigmoid before them, and use "
@@ -83,28 +84,18 @@ class AutocastKernel final : public c10::OperatorKernel {
   }
 
  private:
-  CastPolicy policy_;
+  npu_autocast policy_;
 };
-
-// Never destroyed, like the libraries of kernels.cpp.
-torch::Library& autocast_library() {
-  static torch::Library* aten = [] {
-    if (!c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(kAutocastKey)) {
-      (new torch::Library(torch::Library::IMPL, "_", kAutocastKey, __FILE__, __LINE__))
-          ->fallback(torch::CppFunction::makeFallthrough());
-    }
-    return new torch::Library(torch::Library::IMPL, "aten", kAutocastKey, __FILE__, __LINE__);
-  }();
-  return *aten;
-}
 
 }  // namespace
 
-NPU_EXPORT npu_error* npu_shim_set_autocast_policy(const char* op, int64_t policy) {
-  return contain([&] {
-    autocast_library().impl(op, torch::CppFunction::makeFromBoxedFunctor(
-                                    std::make_unique<AutocastKernel>(CastPolicy(policy))));
-  });
+void register_autocast(const c10::OperatorName& op, npu_autocast policy) {
+  if (!c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(kAutocastKey)) {
+    library("_", kAutocastKey).fallback(torch::CppFunction::makeFallthrough());
+  }
+  library("aten", kAutocastKey)
+      .impl(c10::toString(op).c_str(),
+            torch::CppFunction::makeFromBoxedFunctor(std::make_unique<AutocastKernel>(policy)));
 }
 
 }  // namespace npu

@@ -3,13 +3,11 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/library.h>
 
-#include "common/collectives.h"
-#include "kernels/kernels.h"
-#include "kernels/whole_ops.h"
-#include "launch/limits.h"
+#include "kernels/registration.h"
 #include "runtime/allocators.h"
 #include "runtime/generator.h"
 #include "runtime/runtime.h"
+#include "runtime/stream_model.h"
 
 namespace npu {
 
@@ -18,14 +16,12 @@ NPU_EXPORT npu_error* npu_shim_install(const npu_gate* into_go) {
     gate = into_go;
     register_allocators();
     register_kernels();
-    register_whole_ops();
   });
 }
 
 NPU_EXPORT npu_error* npu_shim_start() { return contain(start); }
 NPU_EXPORT int npu_shim_is_started() { return is_started(); }
 NPU_EXPORT int npu_shim_is_in_bad_fork() { return is_in_bad_fork(); }
-NPU_EXPORT int npu_shim_set_unjudged(int unjudged) { return set_unjudged(unjudged != 0); }
 NPU_EXPORT int npu_shim_current_device() { return current_device(); }
 
 NPU_EXPORT npu_error* npu_shim_resolve(int64_t device, int64_t* resolved) {
@@ -37,10 +33,7 @@ NPU_EXPORT npu_error* npu_shim_set_device(int64_t device) {
 }
 
 NPU_EXPORT npu_error* npu_shim_synchronize(int64_t device) {
-  return contain([&] {
-    hccl::synchronize(resolve(device));
-    check(api().synchronize_device(resolve(device)));
-  });
+  return contain([&] { synchronize_device(device); });
 }
 
 NPU_EXPORT npu_error* npu_shim_current_stream(int64_t device, int64_t* id) {

@@ -5,7 +5,7 @@
 
 #include "common/compat.h"
 #include "launch/values.h"
-#include "runtime/allocators.h"
+#include "runtime/inside_kernel.h"
 
 namespace npu {
 namespace {
@@ -57,7 +57,7 @@ CopyIndexed copier_of_indexed(const NamedArguments& arguments) {
 
 at::Tensor UsedRows::spread(const at::Tensor& gradient, at::ScalarType type) const {
   const at::Tensor whole = at::zeros({of_all, gradient.size(1)}, type);
-  const SteerCpuAllocations steer(SteerCpuAllocations::kToHost);
+  const InsideKernel::OnlyScratch no_results;
   return whole.index_copy_(0, rows, gradient.to(type));
 }
 

@@ -11,10 +11,10 @@
 
 #include "common/compat.h"
 #include "kernels/twins.h"
-#include "launch/limits.h"
-#include "launch/observers.h"
-#include "launch/ordering.h"
+#include "launch/downcasts.h"
+#include "launch/launch.h"
 #include "runtime/allocators.h"
+#include "runtime/memory.h"
 #include "runtime/runtime.h"
 #include "runtime/torch20.h"
 
@@ -39,12 +39,20 @@ class FactoryScope {
   c10::DeviceIndex outer_;
 };
 
-// Deterministic mode promises that new memory holds NaN, or the largest integer.
-at::Tensor filled_if_deterministic(at::Tensor fresh) {
+// Making a tensor launches no kernel, and has rules of its own.
+void judge_new_tensor(Optional<at::ScalarType> dtype, Optional<at::MemoryFormat> format) {
+  static const OpRecord& record = *new OpRecord("aten::empty", {"dtype", "memory_format"});
+  record.judge_if_suspect({c10::IValue(c10::dtype_or_default(dtype)), c10::IValue(format)})
+      .findings.report();
+}
+
+at::Tensor finished(at::Tensor fresh) {
+  mark_if_made_in_backward(fresh);
 #if !NPU_TORCH_2_0  // which makes no such promise
+  // Deterministic mode promises that new memory holds NaN, or the largest integer.
   const at::Context& context = at::globalContext();
   if (context.deterministicAlgorithms() && context.deterministicFillUninitializedMemory()) {
-    const Unjudged part;
+    const InsideKernel part;
     at::native::fill_empty_deterministic_(fresh);
   }
 #endif
@@ -55,34 +63,46 @@ at::Tensor empty(at::IntArrayRef size, Optional<at::ScalarType> dtype, Optional<
                  Optional<c10::Device> device, Optional<bool> pin_memory,
                  Optional<at::MemoryFormat> format) {
   const FactoryScope scope(device, pin_memory);
-  judge_new_tensor(c10::dtype_or_default(dtype));
-  judge_memory_format("empty", format);
-  return filled_if_deterministic(at::detail::empty_generic(size, device_allocator(), kDenseNpu,
-                                                           c10::dtype_or_default(dtype), format));
+  judge_new_tensor(dtype, format);
+  return finished(at::detail::empty_generic(size, device_allocator(), kDenseNpu,
+                                            c10::dtype_or_default(dtype), format));
 }
 
 at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride,
                          Optional<at::ScalarType> dtype, Optional<at::Layout>,
                          Optional<c10::Device> device, Optional<bool> pin_memory) {
   const FactoryScope scope(device, pin_memory);
-  judge_new_tensor(c10::dtype_or_default(dtype));
-  return filled_if_deterministic(at::detail::empty_strided_generic(
-      size, stride, device_allocator(), kDenseNpu, c10::dtype_or_default(dtype)));
+  judge_new_tensor(dtype, {});
+  return finished(at::detail::empty_strided_generic(size, stride, device_allocator(), kDenseNpu,
+                                                    c10::dtype_or_default(dtype)));
 }
 
-at::Tensor& copy_(at::Tensor& self, const at::Tensor& source, bool non_blocking) {
-  start();
-  judge_copy(self, source);
-  order_copy(self, source, non_blocking);
-  if (!non_blocking && is_npu(self) != is_npu(source)) {
-    note_host_wait();
+// Unlike any other kernel's, its target may be on the host, and needs no writing back.
+class Copy final : public Body {
+  void run(const c10::OperatorHandle&, const Plan&, c10::Device,
+           torch::jit::Stack& stack) const override {
+    const bool non_blocking = torch::jit::pop(stack).toBool();
+    const at::Tensor source = torch::jit::pop(stack).toTensor();
+    const at::Tensor& self = stack.back().toTensor();
+    Twins twins(/*reuses=*/true);
+    at::Tensor target = is_npu(self) ? twins.twin_of(self) : self;
+    at::native::copy_(target, is_npu(source) ? twins.twin_of(source) : source, non_blocking);
   }
-  const KernelMark mark("aten::copy_", (is_npu(self) ? self : source).device().index());
-  Twins twins(/*reuses=*/true);
-  at::Tensor target = is_npu(self) ? twins.twin_of(self) : self;
-  at::native::copy_(target, is_npu(source) ? twins.twin_of(source) : source, non_blocking);
-  return self;
-}
+};
+
+struct CopyKernel final : Kernel {
+  CopyKernel()
+      : Kernel(std::make_unique<Copy>(), {Plan::Expects::kNone, /*crosses_devices=*/true}) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                  torch::jit::Stack* stack) {
+    // A card launches nothing to copy a tensor onto itself.
+    if (torch::jit::peek(*stack, 0, 3).is(torch::jit::peek(*stack, 1, 3))) {
+      return torch::jit::drop(*stack, 2);
+    }
+    Kernel::operator()(op, keys, stack);
+  }
+};
 
 at::Tensor& set_empty_(at::Tensor& self) {
   const FactoryScope scope(self.device(), false);
@@ -99,7 +119,7 @@ void record_tensor_stream(at::Tensor& self, c10::Stream stream) {
 void register_native_ops(torch::Library& dense) {
   dense.impl("empty.memory_format", TORCH_FN(empty));
   dense.impl("empty_strided", TORCH_FN(empty_strided));
-  dense.impl("copy_", TORCH_FN(copy_));
+  dense.impl("copy_", torch::CppFunction::makeFromBoxedFunctor(std::make_unique<CopyKernel>()));
   dense.impl("set_", TORCH_FN(set_empty_));
   dense.impl("record_stream", TORCH_FN(record_tensor_stream));
   dense.impl("view", TORCH_FN(at::native::view));

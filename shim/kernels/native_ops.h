@@ -1,5 +1,5 @@
 // The few ops that have a kernel of their own: those that make npu tensors,
-// cross between devices, or are too frequent and too small to be boxed.
+// cross between devices, or are views too frequent and too small to be boxed.
 #pragma once
 
 #include <torch/library.h>

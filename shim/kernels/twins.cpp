@@ -8,6 +8,7 @@
 #include "common/compat.h"
 #include "kernels/resize.h"
 #include "runtime/allocators.h"
+#include "runtime/inside_kernel.h"
 
 namespace npu {
 namespace {
@@ -35,7 +36,7 @@ c10::DataPtr move_to(c10::Device device, c10::StorageImpl& storage) {
 }
 
 c10::DataPtr copy_to(c10::Device device, const c10::StorageImpl& storage) {
-  c10::DataPtr memory = allocate_on(device.index(), storage.nbytes());
+  c10::DataPtr memory = InsideKernel::allocate_result(device.index(), storage.nbytes());
   if (storage.nbytes() != 0) {
     std::memcpy(memory.get(), storage.data(), storage.nbytes());
   }
@@ -179,6 +180,8 @@ at::Tensor Twins::dense_twin_of(const c10::TensorImpl& impl) {
 void Twins::write_back(c10::Device device) {
   for (const auto& [npu, cpu] : storages_) {
     if (cpu->data_ptr().get_deleter() != &end_borrow) {
+      // First, so that running out of memory leaves the npu tensor as it was.
+      InsideKernel::keep_as_result(*cpu, device.index());
       npu->set_data_ptr_noswap(was_steered(cpu->data_ptr()) ? move_to(device, *cpu)
                                                             : copy_to(device, *cpu));
       npu->set_nbytes(cpu->nbytes());

@@ -7,15 +7,9 @@
 
 #include <optional>
 
+#include "launch/values.h"
+
 namespace npu {
-
-inline bool is_npu(const at::Tensor& tensor) {
-  return tensor.defined() && tensor.device().type() == c10::DeviceType::PrivateUse1;
-}
-
-inline bool is_dense(const c10::TensorImpl& tensor) {
-  return tensor.key_set().has(c10::DispatchKey::Dense) && !tensor.is_nested();
-}
 
 using TensorPointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
 

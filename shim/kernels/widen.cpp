@@ -1,11 +1,12 @@
 #include "kernels/widen.h"
 
-#include <ATen/ops/empty.h>
+#include <ATen/EmptyTensor.h>
+#include <c10/core/CPUAllocator.h>
 
 #include "kernels/indexed_part.h"
 #include "kernels/widened_ops.h"
 #include "launch/values.h"
-#include "runtime/allocators.h"
+#include "runtime/inside_kernel.h"
 
 namespace npu {
 namespace {
@@ -105,7 +106,7 @@ void refine_mean(const NamedArguments& wide) {
   *wide.find(name) = exact.where(exact.isclose(rounded, kBFloat16Eps), rounded);
 }
 
-// One call's wide copies. They are host memory, because a card would not need them.
+// One call's wide copies. They are scratch, because a card would not need them.
 class WidenedCall {
  public:
   WidenedCall(const WidenedOp& op, const Plan& plan, CallTypes types)
@@ -114,7 +115,7 @@ class WidenedCall {
   void run(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
     const size_t first = stack.size() - plan_.roles.size();
     {
-      const SteerCpuAllocations steer(SteerCpuAllocations::kToHost);
+      const InsideKernel::OnlyScratch no_results;
       widen(NamedArguments(plan_.schema, stack));
       const auto key = types_.is_sparse ? c10::DispatchKey::SparseCPU : c10::DispatchKey::CPU;
       op.redispatchBoxed(c10::DispatchKeySet(key), &stack);
@@ -165,7 +166,7 @@ class WidenedCall {
     }
   }
 
-  // The system gives no memory to the pages of the wide copy that are never touched.
+  // The wide copy is from malloc, so the system gives no memory to pages that are never touched.
   bool widen_indexed(const NamedArguments& arguments) {
     const at::Tensor given = arguments[0].toTensor();
     try {
@@ -173,7 +174,9 @@ class WidenedCall {
       if (!copy) {
         return false;
       }
-      const at::Tensor wide = at::empty(given.sizes(), types_.wide);
+      const at::Tensor wide =
+          at::detail::empty_generic(given.sizes(), c10::GetDefaultCPUAllocator(),
+                                    c10::DispatchKeySet(c10::DispatchKey::CPU), types_.wide, {});
       copy(given, wide);
       arguments[0] = wide;
       written_.push_back({given, wide, std::move(copy)});
@@ -186,7 +189,7 @@ class WidenedCall {
   void write_back(const Written& argument) const {
     const auto& [given, wide, copy_indexed] = argument;
     if (copy_indexed) {
-      const SteerCpuAllocations steer(SteerCpuAllocations::kToHost);
+      const InsideKernel::OnlyScratch no_results;
       return copy_indexed(wide, given);
     }
     if (given.sizes() != wide.sizes()) {

@@ -1,5 +1,7 @@
 #include "launch/collective_order.h"
 
+#include "runtime/findings.h"
+
 namespace npu {
 
 CollectiveOrder::~CollectiveOrder() {
@@ -19,9 +21,9 @@ void CollectiveOrder::launch(const char* op, int64_t group, c10::DeviceIndex dev
   }
   npu_collective call{const_cast<char*>(op), group,        current_stream(device), accesses_.data(),
                       accesses_.size(),      spares_inputs};
-  npu_race race{};
+  npu_findings race = 0;
   check(api().launch(&call, &launched_, &race));
-  report_race(race);
+  Findings(race).report();
 }
 
 void CollectiveOrder::stream_waits() const {

@@ -1,5 +1,5 @@
 // A collective's part in the order of streams. As on a card, it runs on its
-// group's own stream, after the caller's; ordering.h has the rest of the story.
+// group's own stream, after the caller's.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "common/compat.h"
-#include "launch/accesses.h"
+#include "runtime/stream_model.h"
 
 namespace npu {
 

@@ -1,14 +1,30 @@
-// What the boxed kernel needs to know about an op, worked out from its schema.
+// All that a launch knows of its op beforehand: the schema, and Go's record.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include <array>
+#include <atomic>
+#include <optional>
+#include <string>
 #include <vector>
 
-#include "launch/limits.h"
-#include "launch/ordering.h"
+#include "launch/record.h"
+#include "runtime/inside_kernel.h"
 
 namespace npu {
+
+// Which of its allocations were results, the last time that a kernel had arguments of some form.
+// Threads may lose each other's updates, which costs a copy.
+class ResultMemory {
+ public:
+  InsideKernel::Allocations recall(uint32_t form) const;
+  void remember(uint32_t form, InsideKernel::Allocations results);
+
+ private:
+  std::array<std::atomic<uint64_t>, 16> entries_{};  // a form, then its results
+  std::atomic<uint8_t> next_{0};
+};
 
 struct Plan {
   enum class Role : uint8_t {
@@ -19,20 +35,34 @@ struct Plan {
     kDevice,
   };
 
-  explicit Plan(const c10::OperatorHandle& op);
+  // Which of a body's allocations are expected to be results: see runtime/inside_kernel.h.
+  enum class Expects : uint8_t {
+    kAsBefore,  // for a body that allocates in one order, whatever the sizes
+    kNone,
+    kAll,  // for one whose results lie out of sight, as a sparse tensor's parts do
+  };
+
+  // What only the body's author knows.
+  struct Style {
+    Expects expects = Expects::kAsBefore;
+    bool crosses_devices = false;
+    // The only arguments that may stay on the CPU. By default the schema says which.
+    std::optional<std::vector<std::string>> on_any_device;
+  };
+
+  Plan(const c10::OperatorHandle& op, const Style& style);
 
   const c10::FunctionSchema& schema;
-  const OpLimits limits;
-  const OpOrdering ordering;
+  const char* const name;  // never freed
+  const OpRecord record;
+  const Expects expects;
+  const bool crosses_devices;
   std::vector<Role> roles;  // one for each argument
-  bool is_aten = false;
+  mutable ResultMemory results;
 };
 
-// Whether the op's kernel for this CPU key only edits metadata or calls other
-// ops, and so takes npu tensors as they are.
-bool needs_no_twins(const c10::FunctionSchema& schema, c10::DispatchKey cpu_key);
-
-// The npu that the op runs on. Refuses any mix of devices that CUDA refuses.
-c10::Device common_device(const Plan& plan, c10::ArrayRef<c10::IValue> arguments);
+bool is_in_aten(const c10::OperatorName& op);
+bool has_type(const c10::Argument& argument, c10::TypeKind kind);  // or its optional
+OpRecord record_of(const c10::OperatorHandle& op);
 
 }  // namespace npu

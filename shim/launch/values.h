@@ -1,10 +1,33 @@
-// Walks the tensors in an op's boxed arguments and results.
+// Tells tensors apart, and walks those in an op's boxed arguments and results.
 #pragma once
 
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
 
 namespace npu {
+
+inline bool is_npu(const at::Tensor& tensor) {
+  return tensor.defined() && tensor.device().type() == c10::DeviceType::PrivateUse1;
+}
+
+inline bool is_dense(const c10::TensorImpl& tensor) {
+  return tensor.key_set().has(c10::DispatchKey::Dense) && !tensor.is_nested();
+}
+
+// Whether a card would hold the tensor's elements: not so for a subclass or a traced one.
+inline bool is_on_card(const at::Tensor& tensor) {
+  return is_npu(tensor) && is_dense(*tensor.unsafeGetTensorImpl()) &&
+         !tensor.key_set().has_any(c10::python_ks |
+                                   c10::DispatchKeySet(c10::DispatchKey::Functionalize));
+}
+
+// Whether the tensor stands for another, which only a kernel further down gets to see.
+inline bool is_wrapper(const at::Tensor& tensor) {
+  using c10::DispatchKey;
+  return tensor.key_set().has_any(c10::DispatchKeySet(
+      {DispatchKey::Python, DispatchKey::Functionalize, DispatchKey::FuncTorchGradWrapper,
+       DispatchKey::FuncTorchBatched, DispatchKey::Batched}));
+}
 
 // The lists that ops take and give hold tensors or optional tensors.
 inline bool is_list_of_tensors(const c10::IValue& value) {

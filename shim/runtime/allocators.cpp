@@ -6,10 +6,8 @@
 #include <utility>
 
 #include "common/compat.h"
-#include "launch/observers.h"
-#include "launch/ordering.h"
-#include "runtime/call_stacks.h"
-#include "runtime/held_memory.h"
+#include "runtime/inside_kernel.h"
+#include "runtime/memory.h"
 #include "runtime/runtime.h"
 
 #if NPU_HAS_DEVICE_ALLOCATOR
@@ -21,13 +19,6 @@
 
 namespace npu {
 namespace {
-
-void release_to_go(void* memory) {
-  if (memory != nullptr) {
-    release_when_unheld(memory);
-    note_release(memory);
-  }
-}
 
 // All of our memory is host memory.
 template <typename Base>
@@ -100,7 +91,7 @@ using DeviceAllocatorBase = c10::Allocator;
 
 struct DeviceAllocator final : InHostMemory<DeviceAllocatorBase> {
   c10::DataPtr allocate(size_t bytes) NPU_CONST_IN_2_0 override {
-    return allocate_on(resolve(-1), bytes);
+    return InsideKernel::allocate(resolve(-1), bytes);
   }
   c10::DeleterFnPtr raw_deleter() const override { return &release_to_go; }
 };
@@ -128,26 +119,21 @@ using PinnedAllocatorBase = c10::Allocator;
 #endif
 
 struct PinnedAllocator final : InHostMemory<PinnedAllocatorBase> {
-  c10::DataPtr allocate(size_t bytes) NPU_CONST_IN_2_0 override {
-    void* memory = nullptr;
-    if (bytes != 0) {
-      check(api().allocate_pinned(bytes, &memory));
-    }
-    return {memory, memory, &release_to_go, c10::Device(c10::kCPU)};
-  }
+  c10::DataPtr allocate(size_t bytes) NPU_CONST_IN_2_0 override { return allocate_pinned(bytes); }
   c10::DeleterFnPtr raw_deleter() const override { return &release_to_go; }
 };
 
-thread_local c10::DeviceIndex steered_to = SteerCpuAllocations::kToHost;
+constexpr c10::DeviceIndex kUnsteered = -1;
+thread_local c10::DeviceIndex steered_to = kUnsteered;
 c10::Allocator* host_allocator = nullptr;
 
 // Stands in front of torch's CPU allocator.
 struct SteerableAllocator final : InHostMemory<c10::Allocator> {
   c10::DataPtr allocate(size_t bytes) NPU_CONST_IN_2_0 override {
-    if (steered_to == SteerCpuAllocations::kToHost) {
+    if (steered_to == kUnsteered) {
       return host_allocator->allocate(bytes);
     }
-    c10::DataPtr memory = allocate_on(steered_to, bytes);
+    c10::DataPtr memory = InsideKernel::allocate(steered_to, bytes);
     memory.unsafe_set_device(c10::Device(c10::kCPU));
     return memory;
   }
@@ -155,7 +141,7 @@ struct SteerableAllocator final : InHostMemory<c10::Allocator> {
   // oneDNN keeps bare pointers, and may free them long after steering ended.
   c10::DeleterFnPtr raw_deleter() const override {
     return [](void* memory) {
-      if (owner_of(memory) == NPU_OWNER_DEVICE) {
+      if (owner_of(memory) != NPU_OWNER_NONE) {
         release_to_go(memory);
       } else {
         host_allocator->raw_deallocate(memory);
@@ -179,31 +165,14 @@ c10::Allocator* device_allocator() {
 
 c10::Allocator* pinned_allocator() { return pinned(); }
 
-c10::DataPtr allocate_on(c10::DeviceIndex device, size_t bytes) {
-  void* memory = nullptr;
-  if (bytes != 0) {
-    check(api().allocate(current_stream(device), bytes, &memory));
-    note_allocation(memory, bytes, device);
-    order_allocation(memory);
-    attribute_allocation(memory);
-  }
-  return {memory, memory, &release_to_go, c10::Device(kDeviceType, device)};
-}
-
 void resize_storage(const c10::Storage& storage, size_t bytes) {
   TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
-  c10::DataPtr memory = allocate_on(resolve(storage.device().index()), bytes);
+  c10::DataPtr memory = InsideKernel::allocate(resolve(storage.device().index()), bytes);
   if (const size_t kept = std::min(bytes, storage.nbytes()); kept != 0 && storage.data()) {
     std::memcpy(memory.get(), storage.data(), kept);
   }
   storage.set_data_ptr_noswap(std::move(memory));
   storage.set_nbytes(bytes);
-}
-
-void record_stream(const c10::DataPtr& memory, c10::Stream stream) {
-  if (memory.get() != nullptr && memory.get_deleter() == &release_to_go) {
-    check(api().record_stream(memory.get(), to_abi(stream)));
-  }
 }
 
 SteerCpuAllocations::SteerCpuAllocations(c10::DeviceIndex device)
@@ -212,8 +181,8 @@ SteerCpuAllocations::SteerCpuAllocations(c10::DeviceIndex device)
 SteerCpuAllocations::~SteerCpuAllocations() { steered_to = outer_; }
 
 bool was_steered(const c10::DataPtr& memory) {
-  return memory.get() == nullptr ||
-         (memory.get_deleter() == &release_to_go && owner_of(memory.get()) == NPU_OWNER_DEVICE);
+  const npu_owner pool = pool_of(memory);
+  return memory.get() == nullptr || pool == NPU_OWNER_DEVICE || pool == NPU_OWNER_SCRATCH;
 }
 
 void register_allocators() {

@@ -3,7 +3,6 @@
 
 #include <c10/core/Allocator.h>
 #include <c10/core/Storage.h>
-#include <c10/core/Stream.h>
 
 namespace npu {
 
@@ -11,16 +10,12 @@ namespace npu {
 c10::Allocator* device_allocator();
 c10::Allocator* pinned_allocator();
 
-c10::DataPtr allocate_on(c10::DeviceIndex device, size_t bytes);
 void resize_storage(const c10::Storage& storage, size_t bytes);
-void record_stream(const c10::DataPtr& memory, c10::Stream stream);
 
-// While one is alive, this thread's CPU allocations come from a device's pool,
+// While one is alive, this thread's CPU allocations are its kernel's (inside_kernel.h),
 // so that what a CPU kernel returns can become an npu tensor with no copy.
 class SteerCpuAllocations {
  public:
-  static constexpr c10::DeviceIndex kToHost = -1;
-
   explicit SteerCpuAllocations(c10::DeviceIndex device);
   ~SteerCpuAllocations();
   SteerCpuAllocations(const SteerCpuAllocations&) = delete;

@@ -33,8 +33,10 @@ void run_empty_backward_passes(uint64_t devices) {
 
 }  // namespace
 
+bool is_in_backward() { return torch::autograd::get_current_graph_task_id() != -1; }
+
 void note_backward_on(c10::DeviceIndex device) {
-  if (torch::autograd::get_current_graph_task_id() != -1) {
+  if (is_in_backward()) {
     devices_with_backward.fetch_or(uint64_t{1} << device, std::memory_order_relaxed);
   }
 }

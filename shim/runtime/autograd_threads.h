@@ -7,6 +7,8 @@
 
 namespace npu {
 
+bool is_in_backward();
+
 // Remembers the device if this thread is running a backward pass.
 void note_backward_on(c10::DeviceIndex device);
 

@@ -3,11 +3,11 @@
 // of each wait so that it can tell what a card would have left unordered.
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
-#include "common/collectives.h"
 #include "common/compat.h"
-#include "runtime/allocators.h"
 #include "runtime/autograd_threads.h"
+#include "runtime/memory.h"
 #include "runtime/runtime.h"
+#include "runtime/stream_model.h"
 
 namespace npu {
 namespace {
@@ -37,8 +37,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     return previous;
   }
   void synchronizeDevice(c10::DeviceIndex device) const NPU_OVERRIDE_AFTER_2_0 {
-    hccl::synchronize(resolve(device));
-    check(api().synchronize_device(resolve(device)));
+    synchronize_device(device);
   }
 
   c10::Stream getStream(c10::Device device) const NPU_NOEXCEPT_IN_2_0 override {

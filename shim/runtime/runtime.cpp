@@ -3,8 +3,6 @@
 #include <atomic>
 #include <mutex>
 
-#include "launch/ordering.h"
-
 namespace npu {
 namespace {
 
@@ -94,10 +92,8 @@ npu_stream current_stream(c10::DeviceIndex resolved) noexcept {
   return {resolved, this_thread.streams[resolved]};
 }
 
-void set_stream(npu_stream stream) {
-  const c10::DeviceIndex device = resolve(stream.device);
-  order_stream_switch(stream);
-  this_thread.streams[device] = stream.id;
+void set_stream_unchecked(npu_stream stream) noexcept {
+  this_thread.streams[stream.device] = stream.id;
 }
 
 }  // namespace npu

@@ -53,7 +53,7 @@ void set_device_unchecked(c10::DeviceIndex device) noexcept;
 c10::DeviceIndex resolve(int64_t device);
 
 npu_stream current_stream(c10::DeviceIndex resolved) noexcept;
-void set_stream(npu_stream stream);
+void set_stream_unchecked(npu_stream resolved) noexcept;
 
 inline npu_stream to_abi(c10::Stream stream) {
   TORCH_CHECK(stream.device_type() == kDeviceType, "Expected an npu stream, but got ", stream);

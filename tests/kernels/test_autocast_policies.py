@@ -3,7 +3,6 @@ import torch
 from torch.nn import functional
 
 import torch_npu_go  # noqa: F401
-from _torch_npu_go import core
 
 
 @pytest.mark.parametrize("low", [torch.float16, torch.bfloat16])
@@ -30,9 +29,3 @@ def test_the_cpus_autocast_does_not_reach_npu_kernels():
     expected = functional.conv2d(x, x)
     with torch.autocast("cpu"):
         torch.testing.assert_close(functional.conv2d(x.npu(), x.npu()).cpu(), expected)
-
-
-def test_every_listed_op_exists():
-    for name in core.call("autocast_policies"):
-        op, _, overload = name.partition(".")
-        assert (overload or "default") in getattr(torch.ops.aten, op).overloads(), name

@@ -1,6 +1,6 @@
 """Kernels that PyTorch expects of every accelerator and has only for CUDA.
 
-Each is composed of ordinary ops. Their derivatives are already in PyTorch.
+Each is composed of ordinary ops on the CPU. Their derivatives are already in PyTorch.
 """
 
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ..bridge.kernels import register as register_kernel
 from . import batch_norm, matmul, recurrent
 
 # A library's registrations last only as long as it does.
@@ -17,10 +18,9 @@ _library = torch.library.Library("aten", "IMPL")
 def _with_out(kernel: Callable[..., Any]) -> Callable[..., torch.Tensor]:
     def write(*arguments: Any, out: torch.Tensor, **options: Any) -> torch.Tensor:
         result = kernel(*arguments, **options)
-        if (out.dtype, out.device) != (result.dtype, result.device):
+        if out.dtype != result.dtype:
             raise RuntimeError(
-                f"Expected out tensor to have dtype {result.dtype} and device {result.device}, "
-                f"but got {out.dtype} and {out.device}"
+                f"Expected out tensor to have dtype {result.dtype}, but got {out.dtype}"
             )
         return out.resize_(result.shape).copy_(result)
 
@@ -35,4 +35,4 @@ def register() -> None:
     for name, kernel in kernels.items():
         op, _, overload = name.partition(".")
         if not overload or overload in getattr(torch.ops.aten, op).overloads():
-            _library.impl(name, kernel, "PrivateUse1")
+            register_kernel(_library, name, kernel)

@@ -7,7 +7,7 @@ import torch
 
 from . import shim
 
-# kPythonBodyKey of shim/kernels/boxed_kernel.h.
+# kPythonBodyKey of shim/kernels/on_twins.h.
 _BODY_KEY = "PrivateUse3"
 
 

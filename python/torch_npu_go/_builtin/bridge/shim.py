@@ -59,9 +59,6 @@ def _call_for_int(name: str, *arguments: int) -> int:
 
 def load() -> None:
     call("install", ctypes.c_void_p(_native.gate_address()))
-    if not ON_TORCH_2_0:
-        for op, policy in core.call("autocast_policies").items():
-            call("set_autocast_policy", op.encode(), policy)
     # Unlike PyDLL, CDLL lets go of the GIL.
     atexit.register(ctypes.CDLL(_library()._name).npu_shim_await_autograd_threads)
 
@@ -76,10 +73,6 @@ def is_started() -> bool:
 
 def is_in_bad_fork() -> bool:
     return bool(_library().npu_shim_is_in_bad_fork())
-
-
-def set_unjudged(unjudged: bool) -> bool:
-    return bool(_library().npu_shim_set_unjudged(unjudged))
 
 
 def current_device() -> int:

@@ -1,0 +1,112 @@
+package limits
+
+import (
+	"slices"
+	"strings"
+)
+
+// Op names an operator of any kind.
+type Op struct {
+	Namespace string // with its colons, such as "aten::" or "hccl:"
+	Name      string
+	Overload  string
+}
+
+// The namespaces that have rules.
+const (
+	Aten  = "aten::"
+	Fused = "npu::"
+	HCCL  = "hccl:"
+)
+
+// ParseOp takes a name such as "aten::add_.Tensor" or "hccl:all_reduce".
+func ParseOp(qualified string) Op {
+	start := strings.LastIndexByte(qualified, ':') + 1
+	name, overload, _ := strings.Cut(qualified[start:], ".")
+	return Op{qualified[:start], name, overload}
+}
+
+// String leaves out the overload, which users do not choose.
+func (o Op) String() string { return o.Namespace + o.Name }
+
+// Stem is the name that an op shares with its in-place form.
+func (o Op) Stem() string { return strings.TrimSuffix(o.Name, "_") }
+
+// Lookup finds an op in a table whose keys are stems, or single overloads that differ from their stem.
+func Lookup[V any](table map[string]V, op Op) (key string, value V, found bool) {
+	for _, key := range []string{op.Name + "." + op.Overload, op.Stem()} {
+		if value, found := table[key]; found {
+			return key, value, true
+		}
+	}
+	return "", value, false
+}
+
+// Call describes one call of an aten op, a fused op or a collective. Nothing has checked it yet.
+// Its slices may be the caller's memory, so a rule must not keep them.
+type Call struct {
+	Op        Op
+	Arguments []Argument
+}
+
+// Argument holds one value, or a list. Only the fields for its type are set.
+type Argument struct {
+	Name     string
+	Given    bool // it is not None
+	Tensors  []Tensor
+	Integers []int64 // also bools, dtypes and other enums
+	Real     float64
+	Text     string
+}
+
+// Tensor has the dtype that it would have on a card.
+type Tensor struct {
+	DType          DTypes
+	Shape, Strides []int64 // only of a tensor on the card
+	// OnCard is false for a tensor on the host, and for one that is sparse, nested, traced or a subclass.
+	OnCard bool
+}
+
+// Get returns an argument. One that the op lacks counts as None.
+func (c Call) Get(name string) Argument {
+	if i := slices.IndexFunc(c.Arguments, func(a Argument) bool { return a.Name == name }); i >= 0 {
+		return c.Arguments[i]
+	}
+	return Argument{Name: name}
+}
+
+// Tensor returns the first tensor, or a zero one.
+func (a Argument) Tensor() Tensor { return first(a.Tensors) }
+
+// Integer returns the first integer, or 0.
+func (a Argument) Integer() int64 { return first(a.Integers) }
+
+// DType returns the dtype that the argument names, or the empty set.
+func (a Argument) DType() DTypes { return DTypes(a.values()) }
+
+func (a Argument) values() Values {
+	if len(a.Integers) != 1 || a.Integers[0] < 0 {
+		return 0
+	}
+	return 1 << a.Integers[0]
+}
+
+// holding returns the first of these dtypes that a kernel would meet in the argument. Many kernels
+// return at once for an empty tensor, before they check its dtype.
+func (a Argument) holding(dtypes DTypes) DTypes {
+	for _, tensor := range a.Tensors {
+		if tensor.DType&dtypes != 0 && tensor.OnCard && !tensor.isEmpty() {
+			return tensor.DType
+		}
+	}
+	return 0
+}
+
+func (t Tensor) isEmpty() bool { return slices.Contains(t.Shape, 0) }
+
+func first[T any](list []T) (item T) {
+	if len(list) > 0 {
+		return list[0]
+	}
+	return item
+}

@@ -1,0 +1,77 @@
+// Package limits holds the rules of what Ascend cards refuse, change or hand to
+// the CPU, and the one engine that puts a call to them. A breach is worded as a
+// card words it, so that a search for the text finds others' reports.
+//
+// Every rule has a source, and where the sources leave doubt there is no rule:
+// a false failure is worse than a miss. Paths that start with torch_npu/ are in
+// Ascend/pytorch at 9e73e708. Ascend/op-plugin at 517f2e7d ties each aten op to
+// its aclnn function.
+package limits
+
+import (
+	"cmp"
+
+	"torchnpugo/npucore/chips"
+	"torchnpugo/npucore/findings"
+)
+
+// Values is a set of small integers: the values of an enum, or DTypes.
+type Values uint64
+
+// AnyTensor stands in Rule.Suspects for every argument that holds tensors.
+const AnyTensor = "*"
+
+// Rule is one thing that a chip treats otherwise than a GPU does.
+type Rule struct {
+	ID     string // appears in reports
+	Kind   findings.Kind
+	Source string
+	// Suspects is the fast filter. A call can break the rule only if one of these arguments has a
+	// value in its set, or holds a tensor whose dtype is. With none, every call must be judged.
+	Suspects map[string]Values
+	// Downcasts says that a card gives float32 where the call asks for float64.
+	Downcasts bool
+
+	remedy string                          // in place of the kind's
+	breach func(chips.Target, Call) string // empty if there is none
+}
+
+// For returns the rules that name an op.
+func For(chip chips.Chip, op Op) []Rule {
+	switch op.Namespace {
+	case Aten:
+		return append(tensorRules(chip, op), opDTypeRules(chip, op)...)
+	case Fused:
+		return fusedRules(chip, op)
+	case HCCL:
+		return collectiveRules(chip, op)
+	}
+	return nil
+}
+
+// Judgement is what the rules make of a call.
+type Judgement struct {
+	Findings  []findings.Finding
+	Downcasts bool
+}
+
+// Judge puts a call to some rules.
+func Judge(rules []Rule, target chips.Target, call Call) (judgement Judgement) {
+	for _, rule := range rules {
+		if message := rule.breach(target, call); message != "" {
+			finding := findings.New(rule.Kind, call.Op.String(), rule.ID, message)
+			finding.Remedy = cmp.Or(rule.remedy, finding.Remedy)
+			judgement.Findings = append(judgement.Findings, finding)
+			judgement.Downcasts = judgement.Downcasts || rule.Downcasts
+		}
+	}
+	return judgement
+}
+
+func suspecting[S Values | DTypes](values S, arguments ...string) map[string]Values {
+	suspects := map[string]Values{}
+	for _, argument := range arguments {
+		suspects[argument] = Values(values)
+	}
+	return suspects
+}

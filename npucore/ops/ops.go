@@ -1,0 +1,90 @@
+// Package ops says what each op is to an Ascend card, in one record: how it
+// runs, when it makes the host wait, and which rules apply. The rules themselves
+// are in package limits, and what is true only of PyTorch's CPU kernels is in shim.
+package ops
+
+import (
+	"maps"
+	"slices"
+
+	"torchnpugo/npucore/chips"
+	"torchnpugo/npucore/limits"
+)
+
+// Schema is what PyTorch declares of an op.
+type Schema struct {
+	Op        limits.Op
+	Arguments []string
+	// ReadsValues is a tag: the result, or its shape, depends on the values of tensors.
+	ReadsValues bool
+}
+
+// Record is one op on one chip.
+type Record struct {
+	Schema
+	Traits
+	Wait  Wait
+	Rules []limits.Rule
+}
+
+// For makes an op's record.
+func For(chip chips.Chip, schema Schema) *Record {
+	op := schema.Op
+	record := &Record{Schema: schema, Traits: TraitsOf(op), Wait: waitOf(schema), Rules: limits.For(chip, op)}
+	switch {
+	case isListed(cpuFallbacks, op):
+		record.Rules = append(record.Rules, limits.Fallback)
+	case isVendors(op) && !record.Inert && !isListed(onlyMoveBytes, op):
+		record.Rules = append(record.Rules, limits.InEveryKernel(chip)...)
+	}
+	return record
+}
+
+// Filter tells which calls need judging, so that the others need not be described.
+type Filter struct {
+	Always     bool
+	AnyTensor  limits.Values
+	ByPosition []limits.Values
+}
+
+// Filter joins the suspects of the record's rules.
+func (r *Record) Filter() Filter {
+	filter := Filter{ByPosition: make([]limits.Values, len(r.Arguments))}
+	for _, rule := range r.Rules {
+		filter.Always = filter.Always || rule.Suspects == nil
+		filter.AnyTensor |= rule.Suspects[limits.AnyTensor]
+		for position, name := range r.Arguments {
+			filter.ByPosition[position] |= rule.Suspects[name]
+		}
+	}
+	return filter
+}
+
+// Named lists every op that some table names, with the arguments that the tables read. A name that
+// PyTorch lacks would never match, so a test puts this list to it.
+func Named() map[string][]string {
+	named := limits.NamedArguments()
+	lists := slices.Concat(cpuFallbacks, wholeOps, inertOps, onlyMoveBytes, slices.Collect(maps.Keys(autocastPolicies)))
+	for _, name := range lists {
+		named[limits.Aten+name] = append([]string{}, named[limits.Aten+name]...)
+	}
+	for name, wait := range waits {
+		named[limits.Aten+name] = append([]string{}, named[limits.Aten+name]...)
+		if wait.Argument != "" {
+			named[limits.Aten+name] = append(named[limits.Aten+name], wait.Argument)
+		}
+	}
+	return named
+}
+
+// The backward passes that the vendor does not name are ops in this namespace.
+const ownNamespace = "_torch_npu_go::"
+
+// isVendors is false for a collective, and for an op that comes with a kernel of the user's own.
+func isVendors(op limits.Op) bool {
+	return op.Namespace == limits.Aten || op.Namespace == limits.Fused || op.Namespace == ownNamespace
+}
+
+func isListed(stems []string, op limits.Op) bool {
+	return op.Namespace == limits.Aten && slices.Contains(stems, op.Stem())
+}

@@ -1,0 +1,73 @@
+package session
+
+import (
+	"strconv"
+	"time"
+
+	"torchnpugo/npucore/alloc"
+	"torchnpugo/npucore/report"
+)
+
+// The launcher and the pytest plugin name a folder in this variable: see _torch_npu_go/job.py.
+const recordsVariable = "_TORCH_NPU_GO_RECORDS"
+
+const recordInterval = 500 * time.Millisecond
+
+// StartRecording does nothing unless a report was asked for, or if it has been called before.
+// The devices must have started, and its goroutine lives as long as they do.
+func (s *Session) StartRecording() {
+	s.starting.Lock()
+	defer s.starting.Unlock()
+	variables := s.environment()
+	if variables[recordsVariable] == "" || s.recorder.Load() != nil {
+		return
+	}
+	if rank, err := strconv.Atoi(variables["RANK"]); err == nil {
+		s.SetRank(rank)
+	}
+	recorder := report.NewRecorder(variables[recordsVariable], s.observe)
+	s.recorder.Store(recorder)
+	go recorder.Follow(time.Tick(recordInterval))
+}
+
+// SetRank keeps the first rank that it is given, which is the one in the whole job.
+func (s *Session) SetRank(rank int) { s.rank.CompareAndSwap(nil, &rank) }
+
+// SignOff is report.Recorder.SignOff.
+func (s *Session) SignOff() {
+	if recorder := s.recorder.Load(); recorder != nil {
+		recorder.SignOff()
+	}
+}
+
+func (s *Session) observe() report.Record {
+	npus := s.Started()
+	record := report.Record{
+		Rank: s.rank.Load(), Chip: npus.Chip().Name, Strict: npus.Strict(),
+		Findings: s.log.Entries(), Collectives: s.traffic.soFar(),
+	}
+	npus.EachAllocator(func(device int, allocator *alloc.Allocator) {
+		if allocated, reserved := allocator.Peaks(); reserved > 0 {
+			record.Memory = append(record.Memory, report.Memory{
+				Card: npus.Settings().Cards[device], PeakAllocated: allocated, PeakReserved: reserved,
+				Capacity: npus.Chip().Memory,
+			})
+		}
+	})
+	return record
+}
+
+// OpenJob is for the process that has made a folder for a job's records.
+func (s *Session) OpenJob(folder string) {
+	// A sandbox may forbid the socket, and the folder alone shows most gaps.
+	if roll, err := report.OpenRoll(folder); err == nil {
+		s.rolls.Store(folder, roll)
+	}
+}
+
+// Summarize sums up the job whose records are in a folder.
+func (s *Session) Summarize(folder string) report.Report {
+	stored, _ := s.rolls.LoadAndDelete(folder)
+	roll, _ := stored.(*report.Roll)
+	return report.Summarize(folder, roll)
+}

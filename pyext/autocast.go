@@ -1,9 +1,0 @@
-package main
-
-import "torchnpugo/npucore/autocast"
-
-func init() {
-	expose("autocast_policies", func(struct{}) (map[string]autocast.Policy, error) {
-		return autocast.Policies(), nil
-	})
-}

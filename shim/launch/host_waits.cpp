@@ -1,0 +1,76 @@
+#include "launch/host_waits.h"
+
+#include <atomic>
+
+#include "launch/values.h"
+#include "runtime/runtime.h"
+
+namespace npu {
+namespace {
+
+enum SyncDebugMode { kSyncAllowed, kSyncWarns, kSyncThrows };
+
+std::atomic<int> sync_debug_mode{kSyncAllowed};
+
+bool holds_mask_or_host_tensor(const c10::IValue& indices) {
+  bool found = false;
+  for_each_tensor(indices, [&](const at::Tensor& index) {
+    found |= index.scalar_type() == at::kBool || index.scalar_type() == at::kByte ||
+             (index.is_cpu() && index.dim() > 0);
+  });
+  return found;
+}
+
+bool is_pageable(const at::Tensor& tensor) {
+  return tensor.is_cpu() && tensor.has_storage() &&
+         owner_of(tensor.storage().data()) != NPU_OWNER_PINNED;
+}
+
+}  // namespace
+
+HostWait::HostWait(const Plan& plan, const Survey& survey, c10::ArrayRef<c10::IValue> arguments)
+    : is_doubtful(plan.record->wait_is_doubtful) {
+  static const c10::IValue kAbsent;
+  const int32_t position = plan.record->wait_argument;
+  const c10::IValue& argument = position < 0 ? kAbsent : arguments[position];
+  switch (plan.record->waits) {
+    case NPU_WAITS_ALWAYS:
+      behind = true;
+      break;
+    case NPU_WAITS_UNLESS_SIZED:
+      ahead = argument.isNone() || (argument.isInt() && argument.toInt() < 0);
+      break;
+    case NPU_WAITS_FOR_MASKS:
+      ahead = holds_mask_or_host_tensor(argument);
+      break;
+    case NPU_WAITS_FOR_HOST_TENSORS:
+      ahead = survey.has_host_tensor;
+      break;
+    case NPU_WAITS_FOR_HOST_COPIES: {
+      const at::Tensor &target = arguments[0].toTensor(), &source = arguments[1].toTensor();
+      // Only pinned memory can be written while the host goes on.
+      is_doubtful = argument.toBool();
+      behind = is_doubtful ? is_pageable(target) : is_npu(target) != is_npu(source);
+      break;
+    }
+  }
+  // Nobody knows which sparse ops wait, and we do not follow their parts.
+  if (survey.has_other_layout && !ahead && !behind) {
+    behind = is_doubtful = true;
+  }
+}
+
+void HostWait::show_to_user() const {
+  const int mode = (ahead || behind) && !is_doubtful ? sync_debug_mode.load() : kSyncAllowed;
+  TORCH_CHECK(mode != kSyncThrows, "called a synchronizing NPU operation");
+  if (mode == kSyncWarns) {
+    TORCH_WARN("called a synchronizing NPU operation");
+  }
+}
+
+NPU_EXPORT npu_error* npu_shim_set_sync_debug_mode(int64_t mode) {
+  sync_debug_mode = static_cast<int>(mode);
+  return nullptr;
+}
+
+}  // namespace npu

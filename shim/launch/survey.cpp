@@ -1,0 +1,71 @@
+#include "launch/survey.h"
+
+#include "launch/values.h"
+#include "runtime/runtime.h"
+
+namespace npu {
+
+Survey::Survey(const Plan& plan, c10::ArrayRef<c10::IValue> arguments)
+    : is_suspect(plan.record->always_suspect) {
+  bool has_device = false;
+  const auto agree = [&](c10::Device found, size_t position) {
+    if (!has_device) {
+      device = found;
+      has_device = true;
+    } else if (C10_UNLIKELY(found != device)) {
+      TORCH_CHECK(plan.crosses_devices,
+                  "Expected all tensors to be on the same device, but found at least two devices, ",
+                  device, " and ", found, "! (when checking argument ",
+                  plan.schema.arguments()[position].name(), " of ", plan.schema.name(), ")");
+      other_device = found.index();
+    }
+  };
+  const auto mix = [&](uint32_t feature) { form = (form ^ feature) * 16777619; };
+  const npu_op_traits& traits = plan.record->traits;
+
+  for (size_t i = 0; i < arguments.size(); i++) {
+    const c10::IValue& argument = arguments[i];
+    const Plan::Role role = plan.roles[i];
+    if (!argument.isTensor()) {
+      is_suspect |= plan.record.suspects_value(i, argument);
+      mix(argument.isBool() ? 2 + argument.toBool() : argument.isNone());
+      if (role == Plan::Role::kDevice && argument.isDevice() && !has_device &&
+          argument.toDevice().type() == kDeviceType) {
+        agree({kDeviceType, resolve(argument.toDevice().index())}, i);
+      }
+    }
+    for_each_tensor(argument, [&](const at::Tensor& tensor) {
+      const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+      const c10::ScalarType dtype = tensor.scalar_type();
+      const c10::Device own = impl.device();
+      const bool writes = role == Plan::Role::kWritten, is_scalar = impl.dim() == 0;
+      const bool may_stay_on_cpu = role == Plan::Role::kReadFromAnyDevice || (!writes && is_scalar);
+      if (plan.crosses_devices ? own.type() == kDeviceType : !(own.is_cpu() && may_stay_on_cpu)) {
+        agree(own, i);
+      }
+      is_suspect |= plan.record.suspects_tensor(i, dtype);
+      has_doubles |= dtype == at::kDouble || dtype == at::kComplexDouble;
+      has_host_tensor |= own.is_cpu() && !is_scalar;
+      if (!is_dense(impl)) {
+        has_other_layout = true;
+        return;
+      }
+      mix(static_cast<uint32_t>(dtype) << 3 | impl.is_contiguous() << 2 | is_scalar << 1 |
+          (impl.numel() == 0));
+      if ((writes || watching) && !traits.inert) {
+        add_access(accesses, tensor, writes, traits.indexes_first && i == 0);
+      }
+      if (writes && !own.is_cpu() && impl.has_storage()) {
+        written.push_back({tensor, impl.storage().data(), impl.numel()});
+      }
+    });
+  }
+  if (plan.crosses_devices && !has_device) {
+    device = {kDeviceType, current_device()};
+  }
+  // With no npu tensor, only an npu generator can have led the dispatcher here.
+  TORCH_CHECK(device.type() == kDeviceType, "Expected a '", device.type(),
+              "' device type for generator but found 'npu'");
+}
+
+}  // namespace npu
