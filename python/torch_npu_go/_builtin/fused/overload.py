@@ -7,8 +7,6 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from torch_npu_go._builtin.bridge import fused_limits
-
 from .base import HIDDEN, Arguments, BadArgument, Operator, Unsupported
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
@@ -49,11 +47,7 @@ class Overload:
 
     @untraced
     def compute(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._run(self._compute, self.bind(args, kwargs))
-
-    def _compute(self, a: Arguments) -> Any:
-        fused_limits.judge(self.name, vars(a))
-        return self.operator.compute(a)
+        return self._run(self.operator.compute, self.bind(args, kwargs))
 
     def fake(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._run(self.operator.fake, self.bind(args, kwargs))
