@@ -8,7 +8,7 @@ import (
 )
 
 // idleScratch is the most that is kept for the next kernel.
-const idleScratch = 256 << 20
+const idleScratch = 64 << 20
 
 func newScratch(source alloc.Source) *alloc.Allocator {
 	return alloc.New("scratch", math.MaxInt64/2, source, alloc.DefaultConfig())

@@ -35,10 +35,12 @@ func TestRanksShareOneSummary(t *testing.T) {
 model.py:2: float64 (rank 1)
   On Ascend this gives another result: downcast
   Remedy: Use float32, or move the tensor to the CPU before the cast.
+  Rule: float64, broken by 1 call of aten::_to_copy
 
 train.py:7: float64 (ranks 0, 1)
   On Ascend this gives another result: downcast
   Remedy: Use float32, or move the tensor to the CPU before the cast.
+  Rule: float64, broken by 2 calls of aten::_to_copy
 
 Peak memory
   npu:0    1.00 KiB allocated,   2.00 KiB reserved, of 4.00 KiB (50.0%)

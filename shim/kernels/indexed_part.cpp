@@ -57,7 +57,7 @@ CopyIndexed copier_of_indexed(const NamedArguments& arguments) {
 
 at::Tensor UsedRows::spread(const at::Tensor& gradient, at::ScalarType type) const {
   const at::Tensor whole = at::zeros({of_all, gradient.size(1)}, type);
-  const InsideKernel::OnlyScratch no_results;
+  const InsideKernel::Allocating scratch(InsideKernel::Purpose::kScratch);
   return whole.index_copy_(0, rows, gradient.to(type));
 }
 

@@ -115,11 +115,12 @@ class WidenedCall {
   void run(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
     const size_t first = stack.size() - plan_.roles.size();
     {
-      const InsideKernel::OnlyScratch no_results;
+      const InsideKernel::Allocating scratch(InsideKernel::Purpose::kScratch);
       widen(NamedArguments(plan_.schema, stack));
       const auto key = types_.is_sparse ? c10::DispatchKey::SparseCPU : c10::DispatchKey::CPU;
       op.redispatchBoxed(c10::DispatchKeySet(key), &stack);
     }
+    const InsideKernel::Allocating results(InsideKernel::Purpose::kResults);
     for (const Written& argument : written_) {
       write_back(argument);
     }
@@ -189,7 +190,7 @@ class WidenedCall {
   void write_back(const Written& argument) const {
     const auto& [given, wide, copy_indexed] = argument;
     if (copy_indexed) {
-      const InsideKernel::OnlyScratch no_results;
+      const InsideKernel::Allocating scratch(InsideKernel::Purpose::kScratch);
       return copy_indexed(wide, given);
     }
     if (given.sizes() != wide.sizes()) {

@@ -28,8 +28,11 @@ c10::DataPtr InsideKernel::allocate(c10::DeviceIndex device, size_t bytes) {
     return allocate_on_card(device, bytes);
   }
   InsideKernel& kernel = innermost->outermost_;
-  if (kernel.scratch_scopes_ > 0) {
+  if (innermost->purpose_ == Purpose::kScratch) {
     return allocate_scratch(device, bytes);
+  }
+  if (kernel.purpose_ == Purpose::kResults) {
+    return allocate_on_card(device, bytes);
   }
   c10::DataPtr memory = kernel.expected_ >> kernel.count_ & 1 ? allocate_on_card(device, bytes)
                                                               : allocate_scratch(device, bytes);
@@ -74,9 +77,9 @@ bool InsideKernel::keep_as_result(c10::StorageImpl& storage, c10::DeviceIndex de
   return true;
 }
 
-InsideKernel::OnlyScratch::OnlyScratch() noexcept {
-  innermost_kernel->outermost_.scratch_scopes_++;
-}
-InsideKernel::OnlyScratch::~OnlyScratch() { innermost_kernel->outermost_.scratch_scopes_--; }
+InsideKernel::Allocating::Allocating(Purpose purpose) noexcept
+    : outer_(std::exchange(innermost_kernel->purpose_, purpose)) {}
+
+InsideKernel::Allocating::~Allocating() { innermost_kernel->purpose_ = outer_; }
 
 }  // namespace npu

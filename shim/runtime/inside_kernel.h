@@ -37,12 +37,17 @@ class InsideKernel {
   // What to expect of a like call.
   Allocations results() const { return results_; }
 
-  // While one is alive, no allocation is expected to be a result, or is counted.
-  class OnlyScratch {
+  enum class Purpose : uint8_t { kUnknown, kScratch, kResults };
+
+  // For a body that does know what its allocations are for, as long as this lives.
+  class Allocating {
    public:
-    OnlyScratch() noexcept;
-    ~OnlyScratch();
-    OnlyScratch(const OnlyScratch&) = delete;
+    explicit Allocating(Purpose purpose) noexcept;
+    ~Allocating();
+    Allocating(const Allocating&) = delete;
+
+   private:
+    const Purpose outer_;
   };
 
  private:
@@ -52,7 +57,7 @@ class InsideKernel {
   InsideKernel& outermost_;
   const Allocations expected_;
   Allocations results_ = kNone;
-  int scratch_scopes_ = 0;
+  Purpose purpose_ = Purpose::kUnknown;
   size_t count_ = 0;
   const void* addresses_[kCounted];
 };
