@@ -31,7 +31,8 @@ class Case(NamedTuple):
         ]
         names = (argument.name for argument in self.op._schema.arguments)
         given = dict(zip(names, args, strict=False)) | kwargs
-        given = tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), given)
+        moved = {n: value for n, value in given.items() if n not in self.operator.on_any_device}
+        given |= tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), moved)
         for tensor in self.differentiable(given).values():
             tensor.requires_grad_(grad)
         return given

@@ -78,6 +78,7 @@ def _use_newer_hooks() -> None:
     when_imported("torch.utils.checkpoint", _checkpoint_on_npu)
     when_imported("torch._dynamo", _register_with_dynamo)
     when_imported("torch.distributed.tensor", _register_with_dtensor)
+    when_imported("torch.utils.flop_counter", _register_flop_formulas)
 
 
 def _checkpoint_on_npu(checkpoint: ModuleType) -> None:
@@ -92,3 +93,9 @@ def _register_with_dynamo(_: ModuleType) -> None:
 
 def _register_with_dtensor(_: ModuleType) -> None:
     importlib.import_module("torch_npu.distributed.tensor")
+
+
+def _register_flop_formulas(flop_counter: ModuleType) -> None:
+    from .fused import flops
+
+    flops.install(flop_counter)

@@ -5,19 +5,16 @@ from typing import Any
 
 import torch
 
-from _torch_npu_go.import_hooks import when_imported
-
 
 def register() -> dict[str, Callable[..., Any]]:
     """Define `torch.ops.npu.*`, and return the functions that `torch_npu` exports, by name."""
     if torch.__version__ < "2.7":
         return {}
 
-    from . import flops, ops, registry
+    from . import ops, registry
 
     operators = ops.discover()
     for operator in operators:
         registry.define(operator)
-    when_imported("torch.utils.flop_counter", flops.install)
     names = sorted({operator.name for operator in operators if not operator.hidden})
     return {name: getattr(torch.ops.npu, name) for name in names}

@@ -54,8 +54,9 @@ def record(overload: Overload, vjp_of: VjpOf, /, *args: Any, **kwargs: Any) -> A
                 _is_recording.reset(token)
 
     inputs = [getattr(a, name) for name in operator.differentiable] or tensors
+    call = _Call(overload, vjp_of, a, launch_in_callers_modes)
     with enable_single_level_autograd_function():
-        outputs = _FusedOp.apply(_Call(overload, vjp_of, a, launch_in_callers_modes), *inputs)
+        outputs = _FusedOp.apply(call, *inputs)  # type: ignore[attr-defined]
     if isinstance(returns[0].type, torch.ListType):
         return list(outputs)
     if operator.differentiable and not _is_recording.get():

@@ -90,7 +90,7 @@ def _private_autograd() -> Iterator[None]:
         torch.inference_mode(False),
         torch._C._SetExcludeDispatchKeyGuard(_Key.ADInplaceOrView, False),
         torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda tensor: tensor)
-        if torch._C._autograd._saved_tensors_hooks_is_enabled()
+        if torch._C._autograd._saved_tensors_hooks_is_enabled()  # type: ignore[attr-defined]
         else contextlib.nullcontext(),
     ):
         yield

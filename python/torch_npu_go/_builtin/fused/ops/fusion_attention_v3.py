@@ -48,6 +48,8 @@ class FusionAttentionV3(Attention):
     def samples(self, rand: Random) -> Iterator[Sample]:
         yield from super().samples(rand)
         yield sample(rand(1, 3, 8), rand(1, 3, 8), rand(1, 3, 8), 2, "BSH", keep_prob=0.5)
+        lengths = {name: torch.tensor([2, 5]) for name in self.on_any_device}
+        yield sample(rand(5, 2, 4), rand(5, 1, 4), rand(5, 1, 4), 2, "TND", **lengths)
 
 
 class FusionAttentionGradV3(AttentionGrad):

@@ -1,0 +1,40 @@
+"""Compares each schema with those that the vendor's library registers. It is read, never run."""
+
+import re
+import zipfile
+
+import pytest
+import torch
+
+from support.fused_samples import OPERATORS
+from support.wheels import vendor_wheel
+
+RELEASE = "2.14.0"
+
+ABSENT_OVERLOADS = {
+    # Graph capture calls these, with a workspace that only a card's kernel can size.
+    "npu_fused_infer_attention_score.out",
+    "npu_fusion_attention_grad_v3.out",
+    "npu_fusion_attention_v3.out",
+    # No fused operator writes to an `out` that it may have to resize.
+    "npu_transpose.out",
+}
+
+
+def by_overload(schemas):
+    return {text.partition("(")[0]: str(torch._C.parse_schema(text)) for text in schemas}
+
+
+@pytest.fixture(scope="module")
+def vendors():
+    with zipfile.ZipFile(vendor_wheel(RELEASE)) as archive:
+        library = archive.read("torch_npu/lib/libtorch_npu.so")
+    names = {operator.name for operator in OPERATORS}
+    schemas = re.findall(rb"\0((\w+)(?:\.\w+)?\([ -~]*\) -> [ -~]+)(?=\0)", library)
+    return by_overload(text.decode() for text, name in schemas if name.decode() in names)
+
+
+def test_each_schema_is_the_vendors(vendors):
+    ours = by_overload(operator.schema for operator in OPERATORS)
+    assert ours == {name: text for name, text in vendors.items() if name not in ABSENT_OVERLOADS}
+    assert set(vendors) - set(ours) == ABSENT_OVERLOADS
