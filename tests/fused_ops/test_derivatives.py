@@ -130,6 +130,7 @@ def test_a_missing_forward_derivative_raises_instead_of_being_zero():
 
 
 # From config/derivatives.yaml in Ascend/op-plugin. A number is an output.
+ATTENTION = {"query", "key", "value", "pse", "atten_mask", "sink", 0, 1, 2, 3}
 KEPT_BY_THE_VENDOR = {
     **{name: {"input"} for name in ("fast_gelu", "npu_fast_gelu", "npu_gelu", "npu_mish")},
     "npu_silu": {"input", 0},
@@ -144,10 +145,8 @@ KEPT_BY_THE_VENDOR = {
     "npu_swiglu": {"input"},
     "npu_moe_token_permute": {1},
     "npu_moe_token_unpermute": {"permuted_tokens", "sorted_indices", "probs"},
-    **{
-        name: {"query", "key", "value", "pse", "atten_mask", "sink", *range(6)}
-        for name in ("npu_fusion_attention", "npu_fusion_attention_v3")
-    },
+    "npu_fusion_attention": ATTENTION,
+    "npu_fusion_attention_v3": {*ATTENTION, 4, 5, "actual_seq_qlen", "actual_seq_kvlen"},
 }
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._subclasses.fake_impls import register_op_impl
 
 from torch_npu_go._builtin.bridge import kernels
 
@@ -51,12 +52,19 @@ def _define_kernel(operator: Operator) -> Overload:
     library.define(operator.schema, tags=operator.tags)
     kernels.register(library, name, overload.compute, operator.on_any_device)
     library.impl(name, overload.fake, "Meta")
+    if operator.on_any_device:  # fake tensors of two devices are refused around a Meta kernel
+        register_op_impl(overload.op)(functools.partial(_fake_in_mode, overload))
     library.impl(name, overload.refuse_cpu, "CPU")
     library.impl(name, functools.partial(autograd.record, overload, _vjp_of), "Autograd")
     _kernels.append(overload)
     for listener in _listeners:
         listener(overload)
     return overload
+
+
+def _fake_in_mode(overload: Overload, mode: Any, _op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with mode:
+        return overload.fake(*args, **kwargs)
 
 
 def _vjp_of(overload: Overload) -> Overload:
