@@ -104,6 +104,10 @@ func builtinHCCL() []Entry {
 			Target: "torch.distributed.nn.functional:_AllGatherBase.backward", Action: Wrap,
 			Source: fits + "c10d:all_gather_base_backward", Reason: "It refuses every backend that it does not know.",
 		}, {
+			Name: "DTensor's handlers", Target: "torch.distributed.tensor:DTensor._op_dispatcher._custom_op_handlers",
+			Action: Install, Source: "torch_npu_go._builtin.fused.dtensor:handle_ops", Versions: since("2.7"),
+			Reason: "DTensor does not know how to shard the fused operators, nor the NPU's attention.",
+		}, {
 			Name: "default backend of a group", Target: c10d + ":_new_process_group_helper", Action: Wrap,
 			Source: fits + "c10d:mend_default_backend", Versions: Versions{Since: "2.7", Before: "2.16"},
 			Reason: "Given `npu:hccl` or no backend, it makes the default one that the group lacks.",

@@ -157,6 +157,12 @@ def test_a_snapshot_shows_who_allocated_what(tmp_path):
 
 
 @fresh()
+def test_no_two_pools_have_the_same_id():
+    ids = [(torch.npu.graph_pool_handle(), torch.npu.MemPool().id) for _ in range(2)]
+    assert len({*ids[0], *ids[1]}) == 4
+
+
+@fresh()
 def test_a_private_pool_serves_one_thread_and_goes_with_its_object():
     pool, elsewhere = torch.npu.MemPool(), []
     with torch.npu.use_mem_pool(pool):

@@ -75,6 +75,19 @@ def test_every_entry_applies_once_and_reverts_to_the_same_object():
     assert run_fresh(walk_the_table) > 150
 
 
+def use_the_npu_without(group):
+    patches.revert(group)
+    layer = torch.nn.Linear(3, 1, bias=False).npu()
+    layer(torch.ones(2, 3).npu()).sum().backward()
+    vendors_names = hasattr(layer, "cast_weight"), hasattr(torch.distributed, "is_hccl_available")
+    return layer.weight.grad.tolist(), vendors_names
+
+
+@pytest.mark.parametrize(("group", "are_kept"), [("device", True), ("runtime", False)])
+def test_the_device_outlives_its_groups_and_only_runtime_holds_the_vendors_names(group, are_kept):
+    assert run_fresh(use_the_npu_without, group) == ([[2, 2, 2]], (are_kept, are_kept))
+
+
 def cuda_targets_left_out():
     present = {e.name for e, found in targets().items() if found is not slots.NOTHING}
     return [name for name, state in states("cuda").items() if state == "absent" and name in present]

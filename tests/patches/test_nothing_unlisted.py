@@ -19,7 +19,6 @@ LEFT = {
     "dynamo's register_backend": r"backends\.registry\.\w+",
     "dynamo's register_interface_for_device": r"device_interfaces",
     "dynamo's trace_rules.add": r"SKIP_DIRS(_RE)?",
-    "DTensor's table of handlers for outside ops": r"_custom_op_handlers",
     "TorchScript fills it when it is first read": r"_builtin_table",
     "rows of `cuda`, for values that outlive them": r"common_constant_types|constant_fold_\w+",
 }

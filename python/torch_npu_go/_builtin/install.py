@@ -77,7 +77,6 @@ def _use_newer_hooks() -> None:
     torch.serialization.add_safe_globals([_rebuild_npu_tensor, Format])
     when_imported("torch.utils.checkpoint", _checkpoint_on_npu)
     when_imported("torch._dynamo", _register_with_dynamo)
-    when_imported("torch.distributed.tensor", _register_with_dtensor)
     when_imported("torch.utils.flop_counter", _register_flop_formulas)
 
 
@@ -89,10 +88,6 @@ def _register_with_dynamo(_: ModuleType) -> None:
     from .fits import dynamo
 
     dynamo.register()
-
-
-def _register_with_dtensor(_: ModuleType) -> None:
-    importlib.import_module("torch_npu.distributed.tensor")
 
 
 def _register_flop_formulas(flop_counter: ModuleType) -> None:

@@ -5,10 +5,12 @@ from typing import Any
 
 import torch
 
+from ..._compat import ON_TORCH_2_0
+
 
 def register() -> dict[str, Callable[..., Any]]:
     """Define `torch.ops.npu.*`, and return the functions that `torch_npu` exports, by name."""
-    if torch.__version__ < "2.7":
+    if ON_TORCH_2_0:
         return {}
 
     from . import ops, registry

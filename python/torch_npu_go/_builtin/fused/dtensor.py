@@ -4,8 +4,9 @@ A call runs on each rank's shard where the operator's `splits` allow that, and o
 tensors. Importing this imports `torch.distributed.tensor`, which is slow.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from ..._slot import Slot
 from . import registry, ring
 from .base import Arguments, Split
 from .overload import as_tuple, tensors_in, written_arguments
@@ -22,15 +24,25 @@ from .splits import at, unless_shared
 _Splits = Callable[[Arguments], list[Split]]
 
 
-@functools.cache
-def install() -> None:
-    def handle(op: Any, splits: _Splits) -> None:
-        handlers: Any = DTensor._op_dispatcher._custom_op_handlers
-        handlers.setdefault(op, functools.partial(_run_on_shards, splits))
+@contextlib.contextmanager
+def handle_ops(handlers: Slot) -> Iterator[None]:
+    """The source of a row of the `runtime` patch group."""
+    table, added = handlers.get(), []
 
-    registry.for_each_kernel(lambda overload: handle(overload.op, overload.operator.splits))
-    for op in ring.OPS:
-        handle(op, _scaled_dot_product_splits)
+    def handle(op: Any, splits: _Splits) -> None:
+        if op not in table:
+            table[op] = functools.partial(_run_on_shards, splits)
+            added.append(op)
+
+    stop = registry.for_each_kernel(lambda overload: handle(overload.op, overload.operator.splits))
+    try:
+        for op in ring.OPS:
+            handle(op, _scaled_dot_product_splits)
+        yield
+    finally:
+        stop()
+        for op in added:
+            table.pop(op, None)
 
 
 def _scaled_dot_product_splits(a: Arguments) -> list[Split]:

@@ -37,12 +37,18 @@ def define(operator: Operator) -> None:
         _vjp_of(overload)  # now, since a cached graph may name it
 
 
-def for_each_kernel(listener: Callable[[Overload], None]) -> None:
-    """Call it with each overload that is a kernel, those defined later included."""
+def for_each_kernel(listener: Callable[[Overload], None]) -> Callable[[], None]:
+    """Call it with each overload that is a kernel, later ones included. Return how to stop."""
     with _lock:
         _listeners.append(listener)
         for overload in _kernels:
             listener(overload)
+
+    def stop() -> None:
+        with _lock:
+            _listeners.remove(listener)
+
+    return stop
 
 
 def _define_kernel(operator: Operator) -> Overload:

@@ -1,7 +1,5 @@
-"""Importing it lets DTensors through the fused operators, as importing the vendor's does."""
+"""The vendor's lets DTensors through the fused operators. Here a patch to torch's does that."""
 
-from torch_npu_go._builtin.fused import dtensor as _dtensor
+import torch.distributed.tensor  # noqa: F401
 
 __all__: list[str] = []
-
-_dtensor.install()
