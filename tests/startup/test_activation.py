@@ -71,3 +71,8 @@ def test_npu_is_the_accelerator():
     assert torch.accelerator.is_available()
     assert torch.accelerator.current_accelerator() == torch.device("npu")
     assert torch.accelerator.device_count() == 8
+
+
+def test_a_device_that_another_package_has_taken_is_named():
+    source = 'import torch; torch.utils.rename_privateuse1_backend("other"); import torch_npu_go'
+    assert "'other' has taken it" in run_python(source, check=False).stderr
