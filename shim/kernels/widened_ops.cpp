@@ -1,6 +1,9 @@
 #include "kernels/widened_ops.h"
 
 #include <ATen/MemoryOverlap.h>
+#include <ATen/ops/_unique.h>
+
+#include "runtime/allocators.h"
 
 namespace npu {
 namespace {
@@ -23,6 +26,17 @@ bool writes_apart_from(const NamedArguments& arguments, std::string_view name) {
 }
 
 bool adds_source(const NamedArguments& arguments) { return writes_apart_from(arguments, "source"); }
+
+// One plain addition is rounded once as it is. A mixture of experts makes many such calls.
+bool adds_source_more_than_once(const NamedArguments& arguments) {
+  const at::Tensor index = arguments.tensor("index");
+  if (arguments.tensor("source").element_size() != 2 || !adds_source(arguments)) {
+    return false;
+  }
+  const SteerCpuAllocations steer(SteerCpuAllocations::kToHost);
+  return !arguments.find("alpha")->toScalar().equal(1) ||
+         std::get<0>(at::_unique(index, /*sorted=*/false)).numel() < index.numel();
+}
 
 bool accumulates_source(const NamedArguments& arguments) {
   return arguments.is_true("accumulate") && adds_source(arguments);
@@ -97,7 +111,7 @@ constexpr WidenedOp kWidenedOps[] = {
     {"embedding_dense_backward", WidenedKind::kEmbeddingBackward},
     {"_embedding_bag_backward", WidenedKind::kEmbeddingBackward, gives_dense_gradient},
     {"_embedding_bag_dense_backward", WidenedKind::kEmbeddingBackward},
-    {"index_add", WidenedKind::kScatter, adds_source},
+    {"index_add", WidenedKind::kScatter, adds_source_more_than_once},
     {"_index_put_impl", WidenedKind::kScatter, accumulates_values},
     {"put", WidenedKind::kScatter, accumulates_source},
     {"index_reduce", WidenedKind::kPlain, rounds_source},

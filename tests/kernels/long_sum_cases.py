@@ -91,6 +91,11 @@ add(
     "bag-wide",
     lambda t: F.embedding_bag(ids(2, 2), t(6, N), None, mode="sum", per_sample_weights=t(2, 2)),
 )
+add(
+    "index_add-no-repeats",  # which cancels, and so shows a second rounding
+    lambda t, a: (t(N, 2) * -0.5).index_add(0, torch.arange(N), t(N, 2) / round(2 * a), alpha=a),
+    alpha=[1, 2.003],
+)
 add("repeat_interleave", lambda t: t(3).repeat_interleave(torch.tensor([N, 1, N])))
 add("repeat_interleave-int", lambda t: t(3).repeat_interleave(N))
 add("repeat", lambda t: t(2, 2).repeat(N, 2))

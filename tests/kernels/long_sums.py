@@ -148,6 +148,18 @@ def run(op, arguments, dtype, computed_in):
     return with_gradients(op(first, *args, **kwargs), placed, dtype)
 
 
+def runs_in_float32(op, arguments, dtype):
+    capacity = torch.npu.get_device_properties(0).total_memory
+    torch.npu.set_per_process_memory_fraction(MOST_BYTES / capacity)
+    try:
+        run(op, arguments, dtype, torch.float32)
+    except (RuntimeError, TypeError, ValueError, IndexError, AssertionError):
+        return False
+    finally:
+        torch.npu.set_per_process_memory_fraction(1.0)
+    return True
+
+
 def long_samples(op, dtype):
     """Yield stretched arguments that the op takes, from all of its samples in a shuffled order."""
     backward = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
@@ -161,11 +173,8 @@ def long_samples(op, dtype):
     ]
     random.Random(0).shuffle(ways)
     for sample, dims in ways[:300]:
-        if arguments := stretched(sample, dims, dtype):
-            try:
-                run(op, arguments, dtype, torch.float32)
-            except (RuntimeError, TypeError, ValueError, IndexError, AssertionError):
-                continue
+        arguments = stretched(sample, dims, dtype)
+        if arguments and runs_in_float32(op, arguments, dtype):
             yield arguments
 
 
@@ -175,8 +184,6 @@ def check_ops(dtype, samples_per_op, shard=0, shards=1):
     from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
 
     warnings.simplefilter("ignore")
-    capacity = torch.npu.get_device_properties(0).total_memory
-    torch.npu.set_per_process_memory_fraction(MOST_BYTES / capacity)
     errors = {}
     for op in op_db[shard::shards]:
         if (
