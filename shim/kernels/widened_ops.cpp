@@ -3,7 +3,7 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/_unique.h>
 
-#include "runtime/allocators.h"
+#include "runtime/inside_kernel.h"
 
 namespace npu {
 namespace {
@@ -33,7 +33,7 @@ bool adds_source_more_than_once(const NamedArguments& arguments) {
   if (arguments.tensor("source").element_size() != 2 || !adds_source(arguments)) {
     return false;
   }
-  const SteerCpuAllocations steer(SteerCpuAllocations::kToHost);
+  const InsideKernel::Allocating scratch(InsideKernel::Purpose::kScratch);
   return !arguments.find("alpha")->toScalar().equal(1) ||
          std::get<0>(at::_unique(index, /*sorted=*/false)).numel() < index.numel();
 }
