@@ -10,6 +10,11 @@ func builtinDevice() []Entry {
 			Target: "torch._C:_*", Action: Alias, Source: fits + "multi_card:*", Presence: Created,
 			Runtime: Builtin, Reason: "DataParallel copies between cards through these, which know only CUDA.",
 		}),
+		alsoIn("torch.distributed.distributed_c10d", []Entry{{
+			Target: "torch.distributed:_coalescing_manager", Action: Wrap, Source: fits + "coalescing:coalescing_manager",
+			Versions: Versions{Since: "2.7"}, Runtime: Builtin,
+			Reason: "After an exception in its block, the group's later calls would be put off for ever.",
+		}}),
 		[]Entry{{
 			Target: "torch.nn.parallel.parallel_apply:torch", Action: Alias, Source: fits + "multi_card:torch_for_replicas",
 			Versions: Versions{Since: "2.7", Before: "2.16"}, Runtime: Builtin,

@@ -47,6 +47,14 @@ func npuRelease(memory unsafe.Pointer) *C.npu_error {
 	return withDevices(func(npus *device.Runtime) error { return npus.Release(uintptr(memory)) })
 }
 
+//export npuAllocationAround
+func npuAllocationAround(address unsafe.Pointer, memory *unsafe.Pointer) *C.npu_error {
+	return withDevices(func(npus *device.Runtime) error {
+		storeAddress(memory, npus.AllocationAround(uintptr(address)))
+		return nil
+	})
+}
+
 //export npuRecordStream
 func npuRecordStream(memory unsafe.Pointer, stream C.npu_stream) *C.npu_error {
 	return withDevices(func(npus *device.Runtime) error { return npus.RecordStream(uintptr(memory), streamFromC(stream)) })

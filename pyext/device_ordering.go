@@ -66,3 +66,10 @@ func npuLaunch(call *C.npu_collective, launched *C.npu_launched, race *C.npu_fin
 		return nil
 	})
 }
+
+//export npuWithdraw
+func npuWithdraw(launched C.npu_launched) *C.npu_error {
+	return withEvents(func(m *order.Model) {
+		m.Withdraw(order.Launched{Stream: streamFromC(launched.stream), Done: order.Event(launched.done)})
+	})
+}

@@ -10,6 +10,7 @@ const npu_device_api npu_go_device_api = {
     .allocate_scratch = npuAllocateScratch,
     .allocate_pinned = npuAllocatePinned,
     .release = npuRelease,
+    .allocation_around = npuAllocationAround,
     .record_stream = npuRecordStream,
     .attribute = npuAttribute,
     .empty_cache = npuEmptyCache,
@@ -31,5 +32,6 @@ const npu_device_api npu_go_device_api = {
     .watch_streams = npuWatchStreams,
     .use = npuUse,
     .launch = npuLaunch,
+    .withdraw = npuWithdraw,
     .forget_findings = npuForgetFindings,
 };

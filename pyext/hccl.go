@@ -68,14 +68,12 @@ func npuHcclCreate(config *C.npu_hccl_config, handle *unsafe.Pointer) (failure *
 	return export(err)
 }
 
-//export npuHcclPost
-func npuHcclPost(handle unsafe.Pointer, call *C.npu_hccl_call, ticket *C.uint64_t) (failure *C.npu_error) {
-	defer contain(&failure)
+func callFromC(call *C.npu_hccl_call) collective.Call {
 	buffers := make([][]byte, call.input_count+call.output_count)
 	for i, buffer := range unsafe.Slice(call.buffers, len(buffers)) {
 		buffers[i] = unsafe.Slice((*byte)(buffer.data), buffer.bytes)
 	}
-	posted, err := groupOf(handle).Post(collective.Call{
+	return collective.Call{
 		Op:        collective.Op(call.op),
 		DType:     reduce.DType(call.dtype),
 		Reduction: reduce.Op(call.reduction),
@@ -84,10 +82,25 @@ func npuHcclPost(handle unsafe.Pointer, call *C.npu_hccl_call, ticket *C.uint64_
 		Timeout:   fromMilliseconds(call.timeout_ms),
 		Inputs:    buffers[:call.input_count],
 		Outputs:   buffers[call.input_count:],
-	})
+		Pack:      copyFromC(call.pack),
+		Unpack:    copyFromC(call.unpack),
+	}
+}
+
+//export npuHcclCheck
+func npuHcclCheck(handle unsafe.Pointer, call *C.npu_hccl_call) (failure *C.npu_error) {
+	defer contain(&failure)
+	return export(groupOf(handle).Check(callFromC(call)))
+}
+
+//export npuHcclPost
+func npuHcclPost(handle unsafe.Pointer, call *C.npu_hccl_call, ticket *C.uint64_t) (failure *C.npu_error) {
+	defer contain(&failure)
+	converted := callFromC(call)
+	posted, err := groupOf(handle).Post(converted)
 	*ticket = C.uint64_t(posted)
 	if err == nil {
-		process.CountTraffic(collective.Op(call.op), buffers[:call.input_count], buffers[call.input_count:])
+		process.CountTraffic(converted.Op, converted.Inputs, converted.Outputs)
 	}
 	return export(err)
 }

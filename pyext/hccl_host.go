@@ -16,6 +16,7 @@ static npu_error* conn_send(host_api f, void* conn, void* frame, size_t bytes) {
 static npu_error* conn_receive(host_api f, void* conn, void* buffer, size_t bytes) { return f->receive(conn, buffer, bytes); }
 static void conn_interrupt(host_api f, void* conn) { f->interrupt(conn); }
 static void conn_close(host_api f, void* conn) { f->close(conn); }
+static npu_error* copy_run(npu_hccl_copy c) { return c.run(c.context); }
 */
 import "C"
 
@@ -92,4 +93,11 @@ func adopt(failure *C.npu_error) error {
 	}
 	defer C.free(unsafe.Pointer(failure))
 	return errors.New(C.GoString(failure.message))
+}
+
+func copyFromC(c C.npu_hccl_copy) func() error {
+	if c.run == nil {
+		return nil
+	}
+	return func() error { return adopt(C.copy_run(c)) }
 }

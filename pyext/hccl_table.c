@@ -4,6 +4,7 @@
 
 const npu_hccl_api npu_go_hccl_api = {
     .create = npuHcclCreate,
+    .check = npuHcclCheck,
     .post = npuHcclPost,
     .wait = npuHcclWait,
     .drain = npuHcclDrain,

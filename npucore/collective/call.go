@@ -86,6 +86,10 @@ type Call struct {
 	// One buffer, or one for each rank, as Op needs. A side that only the root
 	// uses is ignored on other ranks.
 	Inputs, Outputs [][]byte
+	// Where the buffers stand in for other memory, Pack fills the inputs when the
+	// call's turn comes, and Unpack empties the outputs before it counts as
+	// finished. Either may be nil. They run under the group's lock.
+	Pack, Unpack func() error
 }
 
 // check refuses what is wrong with a call whatever the other ranks do. The

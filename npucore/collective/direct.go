@@ -87,6 +87,9 @@ func (g *Group) stepOwn() (moved bool) {
 		g.failLocked(cause)
 		return false
 	}
+	if !g.copyOnce(send, &send.Pack) {
+		return false
+	}
 	copy(recv.Outputs[0], send.Inputs[0])
 	g.finish(send)
 	g.finish(recv)

@@ -108,6 +108,8 @@ func (g *Group) advanceLocked() (moved bool) {
 
 func (g *Group) step(p *pending) (moved bool) {
 	switch {
+	case !g.copyOnce(p, &p.Pack):
+		return false
 	case !p.Op.direct():
 		return g.stepCollective(p)
 	case p.Peer == g.Rank:
@@ -118,8 +120,22 @@ func (g *Group) step(p *pending) (moved bool) {
 	return g.stepRecv(p)
 }
 
+// copyOnce runs p's Pack or Unpack if it is still due, and reports whether the group goes on.
+func (g *Group) copyOnce(p *pending, due *func() error) bool {
+	if run := *due; run != nil && g.err == nil {
+		*due = nil
+		if err := run(); err != nil {
+			g.failLocked(fmt.Sprintf("%s could not copy a tensor of its %v: %v", g.name(g.Rank), p.Op, err))
+		}
+	}
+	return g.err == nil
+}
+
 // finish retires the first call of its queue.
 func (g *Group) finish(p *pending) {
+	if !g.copyOnce(p, &p.Unpack) {
+		return
+	}
 	q := &g.queues[queueOf(p.Op, p.Peer)]
 	q.finished++
 	g.extension -= p.claimed

@@ -152,21 +152,33 @@ func New(config Config, host Host) (g *Group, err error) {
 	return g, nil
 }
 
+// Check returns the error with which Post would refuse the call now.
+func (g *Group) Check(call Call) error {
+	if _, err := g.admit(&call); err != nil {
+		return err
+	}
+	return g.Err()
+}
+
+func (g *Group) admit(call *Call) (kernel reduce.Kernel, err error) {
+	if err = call.check(g.Rank, len(g.Members)); err != nil || !call.Op.pattern().folds {
+		return kernel, err
+	}
+	return reduce.For(call.DType, call.Reduction)
+}
+
 // Post queues a call, and waits for nobody.
 func (g *Group) Post(call Call) (Ticket, error) {
-	if err := call.check(g.Rank, len(g.Members)); err != nil {
+	kernel, err := g.admit(&call)
+	if err != nil {
 		return 0, err
 	}
-	p := &pending{Call: call, rounds: 1}
+	p := &pending{Call: call, kernel: kernel, rounds: 1}
 	p.header = header{signature: signature{op: call.Op, dtype: call.DType}, card: int16(call.Card), size: uint64(call.size())}
 	if call.Op.hasPeer() {
 		p.header.root = uint16(call.Peer)
 	}
 	if call.Op.pattern().folds {
-		var err error
-		if p.kernel, err = reduce.For(call.DType, call.Reduction); err != nil {
-			return 0, err
-		}
 		p.header.reduction = call.Reduction
 	}
 

@@ -103,6 +103,18 @@ func (r *Runtime) releaseLocked(address uintptr) error {
 	return nil
 }
 
+// AllocationAround returns the start of the live allocation that address lies in, or 0.
+func (r *Runtime) AllocationAround(address uintptr) uintptr {
+	r.lock()
+	defer r.mu.Unlock()
+	for start, held := range r.live {
+		if start <= address && address-start < uintptr(held.block.Size()) {
+			return start
+		}
+	}
+	return 0
+}
+
 // WithAllocator runs f, alone, on a device's allocator. f must not allocate or free.
 func (r *Runtime) WithAllocator(device int, f func(*alloc.Allocator)) error {
 	if err := r.check(device); err != nil {

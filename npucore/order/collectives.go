@@ -17,8 +17,29 @@ func (m *Model) Launch(op string, group int64, caller Stream, accesses []Access)
 	own := Stream{Device: caller.Device, ID: ^(group % groupStreams)}
 	m.lane(own).after.join(m.lane(caller).after)
 	race := m.Use(op, own, accesses)
+	if race != nil && m.RefuseRaces {
+		m.lane(own).after[m.lane(own).index]++ // an empty step, so that Withdraw takes no other's
+	}
 	m.signals.Watching.Store(1)
 	return Launched{own, m.Record(0, own)}, race
+}
+
+// Withdraw forgets a launch whose call will not be made after all.
+func (m *Model) Withdraw(launched Launched) {
+	l, done := m.lane(launched.Stream), m.events[launched.Done]
+	if done == nil {
+		return
+	}
+	step := done.reached[l.index]
+	for _, b := range m.buffers {
+		b.uses = slices.DeleteFunc(b.uses, func(u use) bool { return u.lane == l && u.step == step })
+	}
+	// Nobody will wait for that step, and the watching would go on until somebody did.
+	if l.after[l.index] == step && m.host.at(l.index) < step {
+		l.after[l.index]--
+	}
+	m.Destroy(launched.Done)
+	m.relax()
 }
 
 // SpareInputs suits a collective that only moves data: where its input lies

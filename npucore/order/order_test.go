@@ -152,6 +152,21 @@ func TestOpsAreWatchedOnlyWhileACollectiveIsPending(t *testing.T) {
 	assert.Zero(t, m.Signals().Watching.Load())
 }
 
+func TestAWithdrawnLaunchIsForgottenAndNoOther(t *testing.T) {
+	m := NewModel(32)
+	m.RefuseRaces = true
+	kept, _ := m.Launch("recv", 1, main, writes(0, 8))
+	other, _ := m.Launch("recv", 2, main, writes(8, 16))
+	refused, race := m.Launch("recv", 1, main, writes(8, 16))
+	require.NotNil(t, race)
+	m.Withdraw(refused)
+	m.Withdraw(other)
+	assert.Nil(t, m.Use("mul", main, reads(8, 16)))
+	assert.NotNil(t, m.Use("mul", main, reads(0, 8)))
+	m.Wait(kept.Done, main)
+	assert.Zero(t, m.Signals().Watching.Load())
+}
+
 func TestAnAllGatherInPlaceLeavesItsInputAlone(t *testing.T) {
 	m := NewModel(32)
 	m.Launch("all_gather", 1, main, SpareInputs(append(reads(4, 8), writes(0, 12)...)))

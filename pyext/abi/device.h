@@ -105,6 +105,8 @@ typedef struct npu_device_api {
   npu_error* (*allocate_pinned)(size_t bytes, void** memory);
   // Takes back what any function above gave.
   npu_error* (*release)(void* memory);
+  // Finds the live allocation that an address lies in, or null. It searches them all.
+  npu_error* (*allocation_around)(void* address, void** memory);
   npu_error* (*record_stream)(void* memory, npu_stream stream);
   // Notes the call stack that asked for device memory, for snapshots.
   npu_error* (*attribute)(void* memory, char* stack);
@@ -133,6 +135,8 @@ typedef struct npu_device_api {
   // Likewise for a collective, on its group's own stream and after the work so
   // far on the caller's.
   npu_error* (*launch)(npu_collective* call, npu_launched* launched, npu_findings* race);
+  // Forgets a launch whose call will not be made, and destroys its event.
+  npu_error* (*withdraw)(npu_launched launched);
   npu_error* (*forget_findings)(npu_findings findings);
 } npu_device_api;
 

@@ -63,6 +63,12 @@ typedef struct npu_hccl_buffer {
   size_t bytes;
 } npu_hccl_buffer;
 
+// A call's Pack or Unpack, which Go runs on any thread. It must not take the GIL.
+typedef struct npu_hccl_copy {
+  npu_error* (*run)(void* context);  // or null
+  void* context;
+} npu_hccl_copy;
+
 // See npucore/collective.Call. Go copies this; the caller keeps the buffers'
 // memory alive until the call has finished or the group has failed.
 typedef struct npu_hccl_call {
@@ -72,6 +78,7 @@ typedef struct npu_hccl_call {
   int64_t timeout_ms;  // 0 for the group's
   size_t input_count, output_count;
   const npu_hccl_buffer* buffers;  // the inputs, then the outputs
+  npu_hccl_copy pack, unpack;
 } npu_hccl_call;
 
 // What Go asks of shim, from any thread: see npucore/collective.Host and
@@ -103,6 +110,7 @@ typedef struct npu_hccl_config {
 // See the methods of npucore/collective.Group.
 typedef struct npu_hccl_api {
   npu_error* (*create)(npu_hccl_config* config, void** group);
+  npu_error* (*check)(void* group, npu_hccl_call* call);
   npu_error* (*post)(void* group, npu_hccl_call* call, uint64_t* ticket);
   // Sets *position to that of a finished call, or to -1 after patience_ms.
   npu_error* (*wait)(void* group, uint64_t* tickets, size_t count, int64_t patience_ms,

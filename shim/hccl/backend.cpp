@@ -65,36 +65,14 @@ Backend::WorkPtr Backend::launch(const Kind& kind, size_t count,
   auto task = std::make_shared<Task>();
   task->is_collective = kind.op != NPU_HCCL_SEND && kind.op != NPU_HCCL_RECV;
   group_->prepare_launch(task->is_collective);
-  // Every part is checked before any is posted.
-  c10::SmallVector<Request, 1> requests;
   for (size_t index = 0; index < count; ++index) {
-    describe(requests.emplace_back(*group_, *task, kind.op, kind.timeout, kind.peer), index);
-    requests.back().judge(kind.title);
+    Request request(*task, task->calls.emplace_back(), kind.op, kind.timeout, kind.peer);
+    describe(request, index);
+    request.judge(kind.title);
   }
-  const bool spares_inputs =
-      kind.op == NPU_HCCL_ALL_GATHER || (kind.op == NPU_HCCL_BROADCAST && kind.peer == rank_);
-  // Sends and receives are not in order with the group's collectives.
-  task->order.launch(kind.title, 2 * group_->id() + task->is_collective, task->device,
-                     spares_inputs);
-  try {
-    for (Request& request : requests) {
-      task->tickets.push_back(group_->post(request.call(), task->device));
-    }
-  } catch (...) {
-    group_->adopt(std::move(task));  // Go may have the earlier parts
-    throw;
-  }
-  if (task->is_collective) {
-    group_->note_collective(task);
-  }
-  const uint64_t sequence = task->is_collective ? ++sequence_ : sequence_.load();
-  auto work = c10::make_intrusive<Work>(group_, std::move(task), rank_, kind.type, sequence,
-                                        at::hasCallbacks() ? kind.title : nullptr);
-  if (batch_) {
-    work->batched = true;
-    batch_->push_back(work);
-  }
-  return work;
+  group_->launch(task, kind.title, kind.op, kind.peer);
+  return c10::make_intrusive<Work>(group_, std::move(task), rank_, kind.type, group_->sequence(),
+                                   at::hasCallbacks() ? kind.title : nullptr);
 }
 
 Backend::WorkPtr Backend::barrier(const c10d::BarrierOptions& opts) {
@@ -273,27 +251,9 @@ Backend::WorkPtr Backend::recvAnysource(Tensors&, int) {
                   "hccl does not support recv from any source; name the rank with src=");
 }
 
-void Backend::startCoalescing() {
-  endCoalescing();  // c10d leaves a block open when its body raises
-  batch_.emplace();
-}
-
-// The calls were posted as they came, and never wait for one another, so a
-// batch only has to be waited for as one.
 Backend::WorkPtr Backend::endCoalescing() {
-  auto whole = std::make_shared<Task>();
-  for (const auto& work :
-       std::exchange(batch_, std::nullopt).value_or(std::vector<c10::intrusive_ptr<Work>>())) {
-    work->batched = false;
-    const std::shared_ptr<Task>& part = work->task();
-    whole->parts.push_back(part);
-    whole->tickets.append(part->tickets);
-    whole->results.insert(whole->results.end(), part->results.begin(), part->results.end());
-    whole->device = std::max(whole->device, part->device);
-    whole->is_collective |= part->is_collective;
-  }
-  return c10::make_intrusive<Work>(group_, std::move(whole), rank_, NPU_COALESCED_OP, sequence_,
-                                   nullptr);
+  return c10::make_intrusive<Work>(group_, group_->end_block(), rank_, NPU_COALESCED_OP,
+                                   group_->sequence(), nullptr);
 }
 
 void Backend::abort() {

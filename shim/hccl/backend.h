@@ -53,11 +53,14 @@ class Backend final : public c10d::Backend {
   WorkPtr recvAnysource(Tensors& tensors, int tag) override;
 
   bool supportsCoalescing() const NPU_OVERRIDE_AFTER_2_0 { return true; }
-  void startCoalescing() override;
+  void startCoalescing() override { group_->open_block(/*postpones_collectives=*/true); }
   WorkPtr endCoalescing() NPU_OVERRIDE_AFTER_2_0;
+#if NPU_TORCH_2_0
+  void endCoalescing(std::vector<WorkPtr>&) override { endCoalescing(); }
+#endif
 
   void setSequenceNumberForGroup() override {}  // every rank starts at 0
-  uint64_t getSequenceNumberForGroup() override { return sequence_; }
+  uint64_t getSequenceNumberForGroup() override { return group_->sequence(); }
 #if !NPU_TORCH_2_0
   c10d::ErrorType getError() override {
     return group_->has_failed() ? c10d::ErrorType::COMM_ERROR : c10d::ErrorType::SUCCESS;
@@ -91,9 +94,6 @@ class Backend final : public c10d::Backend {
                           const c10d::ReduceScatterOptions& opts);
 
   const std::shared_ptr<Group> group_;
-  std::atomic<uint64_t> sequence_ = 0;
-  // Set inside a coalescing block, which c10d confines to one thread.
-  std::optional<std::vector<c10::intrusive_ptr<Work>>> batch_;
 };
 
 }  // namespace npu::hccl

@@ -43,10 +43,20 @@ std::shared_ptr<Group> open_group(int64_t id) {
 }
 
 void synchronize(c10::DeviceIndex device) {
-  for (const auto& group : Group::all_open()) {
+  std::vector<std::shared_ptr<Group>> groups;
+  for (auto& group : Group::all_open()) {
     if (group->has_used(device)) {
-      group->synchronize();
+      group->finish_calls();
+      groups.push_back(std::move(group));
     }
+  }
+  try {
+    for (const auto& group : groups) {
+      group->raise_untold_failure();
+    }
+  } catch (const c10::DistBackendError&) {
+    check(api().synchronize_device(device));  // all has been waited for none the less
+    throw;
   }
 }
 
@@ -63,6 +73,13 @@ TORCH_LIBRARY_FRAGMENT(_torch_npu_go, m) {
   });
   m.def("hccl_extend_timeout", [](int64_t id, int64_t extra_ms) {
     open_group(id)->extend_timeout(std::chrono::milliseconds(extra_ms));
+  });
+  m.def("hccl_open_transfer_block",
+        [](int64_t id) { open_group(id)->open_block(/*postpones_collectives=*/false); });
+  m.def("hccl_drop_block", [](int64_t id) {
+    if (const auto group = Group::find_open(id)) {
+      group->drop_block();
+    }
   });
   m.def("hccl_close_all", [] {
     for (const auto& group : Group::all_open()) {

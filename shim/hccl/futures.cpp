@@ -24,28 +24,59 @@ constexpr std::chrono::seconds kCallbackPatience(5);
 
 thread_local bool in_callback = false;
 
+// A future does not say whether anybody has asked for its value. But its error
+// reaches the program only by having its message read.
+class WatchedFailure final : public c10::DistBackendError {
+ public:
+  WatchedFailure(const c10::DistBackendError& failure, std::shared_ptr<std::atomic<bool>> told)
+      : c10::DistBackendError(failure), told_(std::move(told)) {}
+
+  const char* what() const noexcept override {
+    *told_ = true;
+    return c10::DistBackendError::what();
+  }
+  const char* what_without_backtrace() const noexcept NPU_OVERRIDE_AFTER_2_0 {
+    *told_ = true;
+    return c10::DistBackendError::what_without_backtrace();
+  }
+
+ private:
+  std::shared_ptr<std::atomic<bool>> told_;
+};
+
 }  // namespace
 
 void Group::fulfil(Task& task) {
   const bool outer = std::exchange(in_callback, true);
   const auto restore = c10::make_scope_exit([&] { in_callback = outer; });
   c10::OptionalDeviceGuard device;  // callbacks run with the device that is current here
-  if (task.device >= 0) {
-    device.reset_device({c10::DeviceType::PrivateUse1, task.device});
-  }
-  if (task.error) {
-    task.future->setError(task.error);
-  } else {
+  try {
+    if (task.device >= 0) {
+      device.reset_device({c10::DeviceType::PrivateUse1, task.device});
+    }
     // The future passes on the order of the current stream, through its tensors.
-    const c10::OptionalStreamGuard on_own_stream(task.order.stream());
-    if (task.results.empty() || !task.parts.empty()) {
+    if (task.error || task.results.empty() || !task.parts.empty()) {
       note_wait(task, /*by_host=*/true);
     }
+    if (task.error) {
+      std::rethrow_exception(task.error);
+    }
+    const c10::OptionalStreamGuard on_own_stream(task.order.stream());
     task.future->markCompleted(c10::IValue(task.results));
+  } catch (const c10::DistBackendError& failure) {
+    task.future->setErrorIfNeeded(std::make_exception_ptr(WatchedFailure(failure, failure_told_)));
+  } catch (const std::exception&) {
+    task.future->setErrorIfNeeded(std::current_exception());
   }
 }
 
 c10::intrusive_ptr<c10::ivalue::Future> Group::future(const TaskPtr& task) {
+  if (task->is_postponed) {
+    flush_block();
+    TORCH_CHECK(!task->is_postponed,
+                "This hccl call has no future until its coalescing block, which another thread has "
+                "open, has ended");
+  }
   // A callback that waited for this future, as PowerSGD's do, would be waiting
   // for its own thread.
   if (in_callback) {

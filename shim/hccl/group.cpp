@@ -1,12 +1,9 @@
 #include "hccl/group.h"
 
-#include <c10/core/InferenceMode.h>
-
 #include <map>
 
 #include "common/core.h"
 #include "hccl/python.h"
-#include "runtime/inside_kernel.h"
 
 namespace npu::hccl {
 namespace {
@@ -31,6 +28,7 @@ Registry& registry() {
 }
 
 std::atomic<int64_t> last_group_id = 0;
+std::atomic<int64_t> last_order_queue = 0;
 
 std::exception_ptr to_exception(npu_error* error) {
   try {
@@ -44,7 +42,7 @@ std::exception_ptr to_exception(npu_error* error) {
 }  // namespace
 
 Group::Group(const GroupOptions& options)
-    : id_(++last_group_id), generation_(generation()), cards_(options.cards) {
+    : id_(++last_group_id), generation_(generation()), rank_(options.rank), cards_(options.cards) {
   const npu_hccl_api& api = go();
   const auto host = std::make_shared<Host>(options.store, id_, options.rank);
   host_ = host;
@@ -121,17 +119,79 @@ void Group::prepare_launch(bool is_collective) {
   }
 }
 
-uint64_t Group::post(npu_hccl_call& call, c10::DeviceIndex device) {
-  if (device >= 0) {
-    call.card = static_cast<size_t>(device) < cards_.size() ? cards_[device] : device;
-    used_devices_ |= uint64_t{1} << device;
+// As in Go, collectives finish in order, and so do the sends to one peer and the
+// receives from one. Numbered as they are first used, since the model has only so many.
+int64_t Group::order_queue(npu_hccl_op op, int64_t peer) {
+  const bool is_transfer = op == NPU_HCCL_SEND || op == NPU_HCCL_RECV;
+  const std::lock_guard lock(mutex_);
+  int64_t& queue = order_queues_[{is_transfer ? op : NPU_HCCL_BARRIER, is_transfer ? peer : 0}];
+  if (queue == 0) {
+    queue = ++last_order_queue;
   }
-  uint64_t ticket = 0;
-  check(go().post(handle_, &call, &ticket));
-  return ticket;
+  return queue;
+}
+
+void Group::launch(const TaskPtr& task, const char* title, npu_hccl_op op, int64_t peer) {
+  const c10::DeviceIndex device = task->device;
+  for (Call& call : task->calls) {
+    if (device >= 0) {
+      call.description.card = static_cast<size_t>(device) < cards_.size() ? cards_[device] : device;
+    }
+    if (npu_error* error = go().check(handle_, call.for_go())) {
+      tell(to_exception(error));
+    }
+  }
+  const bool spares_inputs =
+      op == NPU_HCCL_ALL_GATHER || (op == NPU_HCCL_BROADCAST && peer == rank_);
+  task->order.launch(title, order_queue(op, peer), device, spares_inputs);
+  used_devices_ |= uint64_t{1} << (device >= 0 ? device : current_device());
+  sequence_ += task->is_collective;
+  if (Block* block = own_block()) {
+    block->tasks.push_back(task);
+    if (block->postpones_collectives || !task->is_collective) {
+      task->in_block = task->is_postponed = true;
+      return;
+    }
+  }
+  post(*task);
+  if (task->tickets.size() < task->calls.size()) {
+    tell(task->error);
+  }
+}
+
+// The calls have been checked, so only a group that has failed since refuses one.
+void Group::post(Task& task) {
+  for (Call& call : task.calls) {
+    uint64_t ticket = 0;
+    if (npu_error* error = go().post(handle_, call.for_go(), &ticket)) {
+      return withdraw(task, to_exception(error));
+    }
+    task.tickets.push_back(ticket);
+  }
+  task.is_postponed = false;
+}
+
+void Group::withdraw(Task& task, std::exception_ptr error) {
+  task.order.withdraw();
+  sequence_ -= task.is_collective;
+  settle(task, std::move(error));
+  task.is_postponed = false;
+}
+
+// Throws the error, and notes it if it is the group's failure.
+void Group::tell(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const c10::DistBackendError&) {
+    *failure_told_ = true;
+    throw;
+  }
 }
 
 bool Group::advance(Task& task, milliseconds patience) {
+  if (task.is_postponed) {
+    return false;
+  }
   std::exception_ptr error;
   for (size_t next; !task.settled && (next = task.finished_tickets) < task.tickets.size();) {
     int64_t position = -1;
@@ -157,13 +217,6 @@ void Group::settle(Task& task, std::exception_ptr error) {
     const std::lock_guard lock(task.mutex);
     if (task.settled) {
       return;
-    }
-    if (!error && !task.stand_ins.empty()) {
-      const c10::InferenceMode may_write_any_tensor;
-      const InsideKernel part_of_the_call;
-      for (const auto& [output, stand_in] : task.stand_ins) {
-        output.copy_(stand_in);
-      }
     }
     task.held.let_go();
     task.error = error;
@@ -194,24 +247,8 @@ void Group::wait(Task& task, milliseconds limit) {
     future->wait();  // another thread may be just about to complete it
   }
   if (task.error) {
-    std::rethrow_exception(task.error);
+    tell(task.error);
   }
-}
-
-void Group::await_collectives() {
-  TaskPtr latest;
-  {
-    const std::lock_guard lock(mutex_);
-    latest = latest_collective_.lock();
-  }
-  if (latest) {
-    wait(*latest);
-  }
-}
-
-void Group::note_collective(const TaskPtr& task) {
-  const std::lock_guard lock(mutex_);
-  latest_collective_ = task;
 }
 
 // An interrupted call cannot be taken back, and the next would be paired with
@@ -226,7 +263,7 @@ void Group::heed_interrupts() {
 }
 
 void Group::adopt(TaskPtr task) {
-  if (!is_inherited() && !task->settled) {
+  if (!is_inherited() && !task->settled && !task->in_block) {
     const std::lock_guard lock(mutex_);
     orphans_.push_back(std::move(task));
     has_orphans_ = true;
@@ -259,15 +296,21 @@ bool Group::drain(milliseconds patience) {
   return idle != 0;
 }
 
-void Group::synchronize() {
+void Group::finish_calls() {
+  flush_block();
   if (!drain(milliseconds(0))) {
     const WithoutGil unlocked;
     while (!drain(kSlice)) {
       heed_interrupts();
     }
-    check(go().status(handle_));
   }
   reap_orphans();
+}
+
+void Group::raise_untold_failure() {
+  if (const auto failure = to_exception(go().status(handle_)); failure && !*failure_told_) {
+    tell(failure);
+  }
 }
 
 void Group::set_timeout(milliseconds timeout) { check(go().set_timeout(handle_, timeout.count())); }
@@ -280,6 +323,9 @@ bool Group::has_failed() const { return to_exception(go().status(handle_)) != nu
 
 void Group::abort(const char* reason) {
   if (!is_inherited()) {
+    if (!has_failed()) {
+      *failure_told_ = true;  // the program brings it about
+    }
     std::free(go().abort(handle_, const_cast<char*>(reason)));
   }
 }
@@ -288,11 +334,21 @@ void Group::close(bool linger) {
   if (is_inherited()) {
     return;
   }
+  drop_block();
   const WithoutGil unlocked;
   for (const auto start = Clock::now();
        linger && !drain(kSlice) && Clock::now() - start < kLinger;) {
     heed_interrupts();
   }
+  // No synchronize can raise it after this.
+  if (npu_error* failure = go().status(handle_)) {
+    const std::string message = failure->message;
+    std::free(failure);
+    if (!failure_told_->exchange(true)) {
+      TORCH_WARN("A call that was never waited for did not finish: ", message);
+    }
+  }
+  *failure_told_ = true;
   check(go().close(handle_));
   reap_orphans();
   await_futures();

@@ -4,9 +4,11 @@
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "abi/hccl.h"
@@ -39,7 +41,23 @@ class Group : public std::enable_shared_from_this<Group> {
   // Throws once the group has failed or been closed.
   std::shared_ptr<Host> host() const;
 
-  uint64_t post(npu_hccl_call& call, c10::DeviceIndex device);
+  // Runs before each launch.
+  void prepare_launch(bool is_collective);
+  // Checks all of a task's calls, and then gives them to Go or to this thread's
+  // coalescing block. If it throws, nothing has changed.
+  void launch(const TaskPtr& task, const char* title, npu_hccl_op op, int64_t peer);
+  // How many collectives have been launched.
+  uint64_t sequence() const { return sequence_; }
+
+  // A coalescing block belongs to one thread. It postpones its calls until its
+  // end, so that dropping it leaves nothing for a peer to pair with.
+  void open_block(bool postpones_collectives);
+  // Returns a task that stands for the whole block.
+  TaskPtr end_block();
+  void drop_block();
+  // Posts the postponed calls early, for a caller who is about to depend on them.
+  void flush_block();
+
   // Advances the task without blocking, and reports whether it has ended.
   bool poll(Task& task);
   // Blocks until the task has ended, and throws its error. Zero sets no limit.
@@ -47,13 +65,10 @@ class Group : public std::enable_shared_from_this<Group> {
   c10::intrusive_ptr<c10::ivalue::Future> future(const TaskPtr& task);
   // Keeps the tensors of a task that nobody will wait for, until it ends.
   void adopt(TaskPtr task);
-  // Runs before each launch.
-  void prepare_launch(bool is_collective);
-  void note_collective(const TaskPtr& task);
-  // Waits for the collectives launched so far, whose results a copy is about to read.
-  void await_collectives();
-  // Blocks until no call is pending, and throws if one of them failed.
-  void synchronize();
+  // Blocks until no call is pending.
+  void finish_calls();
+  // Throws the group's failure, unless the program has been given it already.
+  void raise_untold_failure();
 
   void set_timeout(std::chrono::milliseconds timeout);
   void extend_timeout(std::chrono::milliseconds extra);
@@ -64,13 +79,24 @@ class Group : public std::enable_shared_from_this<Group> {
   void close(bool linger);
 
  private:
+  struct Block {
+    bool postpones_collectives;
+    std::vector<TaskPtr> tasks;
+  };
+
   explicit Group(const GroupOptions& options);
 
   bool is_inherited() const;
   const npu_hccl_api& go() const;
+  int64_t order_queue(npu_hccl_op op, int64_t peer);
+  void post(Task& task);
+  void withdraw(Task& task, std::exception_ptr error);
+  Block* own_block();
+  std::vector<TaskPtr> take_block();
+  [[noreturn]] void tell(const std::exception_ptr& error);
   bool advance(Task& task, std::chrono::milliseconds patience);
   void settle(Task& task, std::exception_ptr error);
-  static void fulfil(Task& task);
+  void fulfil(Task& task);
   void heed_interrupts();
   bool drain(std::chrono::milliseconds patience);
   void reap_orphans();
@@ -83,15 +109,21 @@ class Group : public std::enable_shared_from_this<Group> {
 
   const int64_t id_;
   const uint64_t generation_;
+  const int rank_;
   const std::vector<int64_t> cards_;
   std::weak_ptr<Host> host_;  // Go owns it, so that closing frees the store
   void* handle_ = nullptr;
 
   std::atomic<uint64_t> used_devices_ = 0;  // a bit for each
   std::atomic<bool> has_orphans_ = false;
+  std::atomic<uint64_t> sequence_ = 0;
+  // Whether the program has been given the group's failure. Futures outlive the group.
+  const std::shared_ptr<std::atomic<bool>> failure_told_ =
+      std::make_shared<std::atomic<bool>>(false);
   std::mutex mutex_;  // guards the rest
   std::deque<TaskPtr> orphans_;
-  std::weak_ptr<Task> latest_collective_;
+  std::map<std::thread::id, Block> blocks_;
+  std::map<std::pair<npu_hccl_op, int64_t>, int64_t> order_queues_;
   // The tasks whose futures are for the completer thread.
   std::deque<TaskPtr> promised_collectives_;  // in the order in which they end
   std::deque<TaskPtr> promised_transfers_;    // sends and receives, which end in any order

@@ -1,11 +1,12 @@
 #include "hccl/request.h"
 
 #include <ATen/ATen.h>
-#include <c10/core/InferenceMode.h>
+#include <ATen/EmptyTensor.h>
+#include <ATen/MemoryOverlap.h>
+#include <ATen/ScalarOps.h>
 
 #include "common/compat.h"
 #include "launch/record.h"
-#include "runtime/inside_kernel.h"
 
 namespace npu::hccl {
 namespace {
@@ -60,12 +61,7 @@ npu_hccl_reduction to_abi(c10d::ReduceOp::RedOpType op) {
 
 // Whether the tensor's memory is its elements, in order.
 bool is_plain(const at::Tensor& tensor) {
-  return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg() &&
-         !tensor._is_zerotensor();
-}
-
-at::Tensor contiguous_like(const at::Tensor& tensor) {
-  return at::empty(tensor.sizes(), tensor.options());
+  return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg();
 }
 
 const OpRecord& record_of_collective(int32_t op, const char* name) {
@@ -78,12 +74,18 @@ const OpRecord& record_of_collective(int32_t op, const char* name) {
 
 }  // namespace
 
-Request::Request(Group& group, Task& task, npu_hccl_op op, std::chrono::milliseconds timeout,
+Request::Request(Task& task, Call& call, npu_hccl_op op, std::chrono::milliseconds timeout,
                  int64_t peer)
-    : group_(group),
-      task_(task),
-      call_{
-          .op = op, .card = -1, .peer = peer, .timeout_ms = std::max<int64_t>(0, timeout.count())} {
+    : task_(task),
+      call_(call.description),
+      buffers_(call.buffers),
+      pack_(call.pack),
+      unpack_(call.unpack) {
+  call_ = {.op = op,
+           .dtype = NPU_HCCL_OPAQUE,
+           .card = -1,
+           .peer = peer,
+           .timeout_ms = std::max<int64_t>(0, timeout.count())};
 }
 
 Request& Request::reduction(const c10d::ReduceOp& op) {
@@ -113,52 +115,86 @@ void Request::admit(const at::Tensor& tensor, Layout layout) {
               tensor.scalar_type());
   task_.device = tensor.get_device();
   dtype_ = tensor.scalar_type();
+  call_.dtype = to_abi(*dtype_);
+}
+
+void Request::hold(const at::Tensor& tensor) {
+  if (tensor.numel() == 0) {
+    return;
+  }
+  // FSDP frees a parameter by shrinking its storage.
+  const bool fits =
+      at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), tensor.itemsize(),
+                                       tensor.storage_offset()) <= tensor.storage().nbytes();
+  // data_ptr comes first, since it moves a tensor that is shared copy-on-write.
+  TORCH_CHECK(fits && tensor.data_ptr() != nullptr && task_.held.hold(tensor.storage()),
+              "hccl was given a tensor whose storage has been freed or is too small for it");
+}
+
+at::Tensor Request::stand_in_for(const at::Tensor& tensor) {
+  const at::Tensor stand_in = at::empty(tensor.sizes(), tensor.options());
+  hold(stand_in);
+  add_buffer(stand_in);
+  return stand_in;
+}
+
+// Returns what PREMUL_SUM multiplies the tensor by, or nothing for another reduction.
+at::Tensor Request::admit_factor(const at::Tensor& tensor) {
+  if (factor_ == nullptr) {
+    return {};
+  }
+  TORCH_CHECK(tensor.is_floating_point(),
+              "ReduceOp.PREMUL_SUM takes only floating-point tensors, not ", tensor.scalar_type());
+  const at::Tensor& given = factor_->tensor_factor;
+  TORCH_CHECK(!given.defined() || (given.numel() == 1 && !given.is_complex()),
+              "The factor of ReduceOp.PREMUL_SUM must be one real number");
+  if (!given.defined() || given.device().type() != c10::kPrivateUse1) {
+    return at::detail::scalar_tensor_static(
+        given.defined() ? given.item() : c10::Scalar(factor_->double_factor), at::kDouble,
+        at::kCPU);
+  }
+  hold(given);
+  task_.order.reads(given);
+  return given;
 }
 
 void Request::add_buffer(const at::Tensor& tensor) {
-  // FSDP frees a parameter by shrinking its storage.
-  TORCH_CHECK(
-      tensor.numel() == 0 || tensor.storage_offset() * tensor.itemsize() + tensor.nbytes() <=
-                                 tensor.storage().nbytes(),
-      "hccl was given a tensor whose storage has been freed or is too small for it");
   buffers_.push_back({tensor.data_ptr(), tensor.nbytes()});
-  task_.held.hold(tensor.storage());
   last_rows_ = tensor.dim() > 0 ? tensor.size(0) : 1;
 }
 
 Request& Request::input(const at::Tensor& tensor, Layout layout) {
   admit(tensor, layout);
+  if (tensor._is_zerotensor()) {  // it has no memory
+    return input(at::zeros(tensor.sizes(), tensor.options()));
+  }
   ++call_.input_count;
   inputs_.push_back(tensor);
+  hold(tensor);
   task_.order.reads(tensor);
-  if (is_plain(tensor) && factor_ == nullptr) {
+  if (const at::Tensor factor = admit_factor(tensor); factor.defined() || !is_plain(tensor)) {
+    pack_.add(stand_in_for(tensor), tensor, factor);
+  } else {
     add_buffer(tensor);
-    return *this;
   }
-  group_.await_collectives();
-  const c10::InferenceMode unrecorded;
-  const InsideKernel part_of_the_call;
-  const at::Tensor copy = contiguous_like(tensor).copy_(tensor);
-  if (factor_ != nullptr) {
-    TORCH_CHECK(tensor.is_floating_point(),
-                "ReduceOp.PREMUL_SUM takes only floating-point tensors, not ",
-                tensor.scalar_type());
-    factor_->tensor_factor.defined() ? copy.mul_(factor_->tensor_factor.reshape({}))
-                                     : copy.mul_(factor_->double_factor);
-  }
-  add_buffer(copy);
   return *this;
 }
 
 Request& Request::output(const at::Tensor& tensor, Layout layout) {
   admit(tensor, layout);
+  TORCH_CHECK(!tensor._is_zerotensor() && at::has_internal_overlap(tensor) != at::MemOverlap::Yes,
+              "unsupported operation: more than one element of the written-to tensor refers to a "
+              "single memory location. Give hccl a clone() of an expanded tensor to write to.");
   ++call_.output_count;
   outputs_.push_back(tensor);
+  hold(tensor);
   task_.results.push_back(tensor);
   task_.order.writes(tensor);
-  add_buffer(is_plain(tensor)
-                 ? tensor
-                 : task_.stand_ins.emplace_back(tensor, contiguous_like(tensor)).second);
+  if (is_plain(tensor)) {
+    add_buffer(tensor);
+  } else {
+    unpack_.add(tensor, stand_in_for(tensor));
+  }
   return *this;
 }
 
@@ -202,12 +238,6 @@ void Request::judge(const char* op) const {
     const auto reduction = reduces_ ? c10::IValue(int64_t{call_.reduction}) : c10::IValue();
     record.judge({at::TensorList(inputs_), at::TensorList(outputs_), reduction}).findings.report();
   }
-}
-
-npu_hccl_call& Request::call() {
-  call_.dtype = dtype_ ? to_abi(*dtype_) : NPU_HCCL_OPAQUE;
-  call_.buffers = buffers_.data();
-  return call_;
 }
 
 }  // namespace npu::hccl

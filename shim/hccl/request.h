@@ -6,11 +6,11 @@
 #include <chrono>
 
 #include "abi/hccl.h"
-#include "hccl/group.h"
+#include "hccl/task.h"
 
 namespace npu::hccl {
 
-// One Go call. Give it all its inputs, then its outputs.
+// Describes one of a task's calls. Give it all its inputs, then its outputs.
 class Request {
  public:
   // What may be done about a tensor that is not contiguous.
@@ -19,8 +19,7 @@ class Request {
     kAny,     // use a contiguous stand-in
   };
 
-  Request(Group& group, Task& task, npu_hccl_op op, std::chrono::milliseconds timeout,
-          int64_t peer = 0);
+  Request(Task& task, Call& call, npu_hccl_op op, std::chrono::milliseconds timeout, int64_t peer);
 
   // Comes before the inputs.
   Request& reduction(const c10d::ReduceOp& op);
@@ -35,17 +34,18 @@ class Request {
 
   // Warns, or in strict mode throws, if a card's HCCL would refuse the call.
   void judge(const char* op) const;
-  // Valid while this request is.
-  npu_hccl_call& call();
 
  private:
   void admit(const at::Tensor& tensor, Layout layout);
+  void hold(const at::Tensor& tensor);
+  at::Tensor stand_in_for(const at::Tensor& tensor);
+  at::Tensor admit_factor(const at::Tensor& tensor);
   void add_buffer(const at::Tensor& tensor);
 
-  Group& group_;
   Task& task_;
-  npu_hccl_call call_;
-  c10::SmallVector<npu_hccl_buffer, 16> buffers_;
+  npu_hccl_call& call_;
+  c10::SmallVectorImpl<npu_hccl_buffer>& buffers_;
+  StandInCopies &pack_, &unpack_;
   int64_t last_rows_ = 0;  // of the last buffer's tensor
   std::optional<at::ScalarType> dtype_;
   c10::SmallVector<at::Tensor, 1> inputs_, outputs_;  // as they were given

@@ -11,10 +11,27 @@
 #include <utility>
 #include <vector>
 
+#include "abi/hccl.h"
+#include "hccl/stand_ins.h"
 #include "launch/collective_order.h"
 #include "runtime/held_memory.h"
 
 namespace npu::hccl {
+
+// One Go call.
+struct Call {
+  // Valid while this call stays where it is.
+  npu_hccl_call* for_go() {
+    description.buffers = buffers.data();
+    description.pack = pack.for_go();
+    description.unpack = unpack.for_go();
+    return &description;
+  }
+
+  npu_hccl_call description{};
+  c10::SmallVector<npu_hccl_buffer, 8> buffers;
+  StandInCopies pack, unpack;
+};
 
 struct Task {
   // The first that is not known to have finished, or else the last.
@@ -28,17 +45,19 @@ struct Task {
     return future;
   }
 
-  // Filled in at launch, and constant afterwards.
-  c10::SmallVector<uint64_t, 1> tickets;  // several for a coalesced call
+  // Filled in by the time it is posted, and constant afterwards.
+  c10::SmallVector<Call, 1> calls;        // several for a coalesced call
+  c10::SmallVector<uint64_t, 1> tickets;  // one for each of them, or of its parts'
   HeldMemory held;                        // all that Go reads or writes
   std::vector<at::Tensor> results;
-  // Outputs that are not contiguous, each with the stand-in that Go writes.
-  std::vector<std::pair<at::Tensor, at::Tensor>> stand_ins;
   std::vector<std::shared_ptr<Task>> parts;  // of a coalescing block
   c10::DeviceIndex device = -1;
   bool is_collective = false;
   CollectiveOrder order;  // a coalescing block's parts each have their own
 
+  // In an open coalescing block, which is waited for as a whole.
+  std::atomic<bool> in_block = false;
+  std::atomic<bool> is_postponed = false;  // by that block: Go does not have it yet
   std::atomic<size_t> finished_tickets = 0;
   std::atomic<bool> settled = false;  // stored after error
 

@@ -21,8 +21,15 @@ class Work final : public c10d::Work {
   ~Work() override { group_->adopt(std::move(task_)); }
 
   bool wait(std::chrono::milliseconds timeout) override {
-    if (!batched) {
-      group_->wait(*task_, timeout);
+    if (!task_->in_block) {
+      try {
+        group_->wait(*task_, timeout);
+      } catch (const c10::DistBackendError&) {
+        if (task_->settled) {
+          note_wait(*task_, /*by_host=*/true);
+        }
+        throw;
+      }
       note_wait(*task_, /*by_host=*/timeout.count() > 0);
       if (recordFunctionEndCallback_) {
         finish();
@@ -34,8 +41,12 @@ class Work final : public c10d::Work {
   void synchronize() override { wait(kNoTimeout); }
   void blockCurrentStream() { wait(kNoTimeout); }  // only newer versions of torch have it
   bool isCompleted() override {
+    if (task_->is_postponed) {
+      group_->flush_block();
+    }
     const bool has_ended = group_->poll(*task_);
-    if (has_ended) {
+    // A call that failed has no result, so its tensors stay off limits until wait says why.
+    if (has_ended && !task_->error) {
       note_wait(*task_, /*by_host=*/true);
     }
     return has_ended;
@@ -57,11 +68,6 @@ class Work final : public c10d::Work {
   }
 #endif
   uint64_t getSequencenumber() const NPU_OVERRIDE_AFTER_2_0 { return sequence_; }
-
-  const std::shared_ptr<Task>& task() const { return task_; }
-
-  // Inside a coalescing block nothing blocks: the block's own work is waited for.
-  std::atomic<bool> batched = false;
 
  private:
   const std::shared_ptr<Group> group_;

@@ -10,7 +10,7 @@ CollectiveOrder::~CollectiveOrder() {
   }
 }
 
-void CollectiveOrder::launch(const char* op, int64_t group, c10::DeviceIndex device,
+void CollectiveOrder::launch(const char* op, int64_t queue, c10::DeviceIndex device,
                              bool spares_inputs) {
   is_barrier_ = device < 0;
   if (is_barrier_) {
@@ -19,11 +19,23 @@ void CollectiveOrder::launch(const char* op, int64_t group, c10::DeviceIndex dev
     }
     device = current_device();
   }
-  npu_collective call{const_cast<char*>(op), group,        current_stream(device), accesses_.data(),
+  npu_collective call{const_cast<char*>(op), queue,        current_stream(device), accesses_.data(),
                       accesses_.size(),      spares_inputs};
   npu_findings race = 0;
   check(api().launch(&call, &launched_, &race));
-  Findings(race).report();
+  try {
+    Findings(race).report();
+  } catch (...) {
+    withdraw();
+    throw;
+  }
+}
+
+// Waiting for the event, or destroying it again, does nothing afterwards.
+void CollectiveOrder::withdraw() const noexcept {
+  if (launched_.done != 0) {
+    release_quietly([&](const npu_device_api& go) { return go.withdraw(launched_); });
+  }
 }
 
 void CollectiveOrder::stream_waits() const {

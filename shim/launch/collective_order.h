@@ -23,10 +23,13 @@ class CollectiveOrder {
   void reads(const at::Tensor& tensor) { add_access(accesses_, tensor, /*writes=*/false); }
   void writes(const at::Tensor& tensor) { add_access(accesses_, tensor, /*writes=*/true); }
 
-  // Throws on a race in strict mode. `op` must never be freed. A call that
-  // spares its inputs does not write the part of an output that is one of them.
-  // A call with no device is a barrier, which the host itself waits for.
-  void launch(const char* op, int64_t group, c10::DeviceIndex device, bool spares_inputs);
+  // Calls with one `queue` finish in order. Throws on a race in strict mode.
+  // `op` must never be freed. A call that spares its inputs does not write the
+  // part of an output that is one of them. A call with no device is a barrier,
+  // which the host itself waits for.
+  void launch(const char* op, int64_t queue, c10::DeviceIndex device, bool spares_inputs);
+  // Takes the launch back, for a call that will not be made.
+  void withdraw() const noexcept;
 
   void stream_waits() const;
   void host_waits() const;

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "runtime/memory.h"
 #include "runtime/runtime.h"
 
 namespace npu {
@@ -24,13 +25,21 @@ std::atomic<bool> has_holds{false};
 
 }  // namespace
 
-void HeldMemory::hold(const c10::Storage& storage) {
-  storages_.push_back(storage);
+bool HeldMemory::hold(const c10::Storage& storage) {
   void* address = storage.data_ptr().get();
+  // An alias has a storage of its own, which may start anywhere in its owner's memory.
+  if (pool_of(storage.data_ptr()) == NPU_OWNER_NONE && owner_of(address) != NPU_OWNER_NONE) {
+    check(api().allocation_around(address, &address));
+    if (address == nullptr) {
+      return false;
+    }
+  }
+  storages_.push_back(storage);
   const std::lock_guard lock(holds_lock);
   hold_at[address].holders++;
   addresses_.push_back(address);
   has_holds.store(true, std::memory_order_relaxed);
+  return true;
 }
 
 void HeldMemory::let_go() noexcept {

@@ -15,7 +15,8 @@ class HeldMemory {
   HeldMemory& operator=(const HeldMemory&) = delete;
   ~HeldMemory() { let_go(); }
 
-  void hold(const c10::Storage& storage);
+  // Returns false for an alias, such as a DLPack one, whose memory has been freed already.
+  bool hold(const c10::Storage& storage);
   // Once Go is done. The storages stay until the end, since freeing one may take the GIL.
   void let_go() noexcept;
 

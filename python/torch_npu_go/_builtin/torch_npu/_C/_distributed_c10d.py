@@ -6,6 +6,7 @@ torch shows that backend to Python as a plain `Backend`, so the class here is a 
 
 import contextlib
 import datetime
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -48,6 +49,7 @@ class _Record:
         self.options = options
         self.name = str(options.hccl_config.get("group_name", f"group_name_{options.group_id}"))
         self.name_was_asked = self.name_was_set = False
+        self.handled_at_group_start: int | None = None  # the id of an exception
 
 
 _records: dict[int, _Record] = {}
@@ -182,11 +184,26 @@ class ProcessGroupHCCL(metaclass=_MatchesBackend):
             _ops.hccl_extend_timeout(_group_id(self), _milliseconds(timeout))
 
     def _group_start(self: Any) -> None:
-        """Until `_group_end`, calls return without waiting for their peers."""
-        _carrier(self)._start_coalescing(torch.device("npu"))
+        """Sends and receives are made at `_group_end`.
+
+        Collectives are made as usual, so that none is lost if an exception skips `_group_end`.
+        """
+        _record(self).handled_at_group_start = id(sys.exc_info()[1])
+        with _unobserved():
+            _ops.hccl_open_transfer_block(_group_id(self))
 
     def _group_end(self: Any) -> None:
-        _carrier(self)._end_coalescing(torch.device("npu")).wait()
+        """In the `finally` or `except` of an exception from the block, this drops the block."""
+        handled = sys.exc_info()[1]
+        if handled is None or id(handled) == _record(self).handled_at_group_start:
+            _carrier(self)._end_coalescing(torch.device("npu")).wait()
+        else:
+            self._drop_block()
+
+    def _drop_block(self: Any) -> None:
+        """End this thread's coalescing block, if it has one, without making its calls."""
+        with _unobserved():
+            _ops.hccl_drop_block(_group_id(self))
 
     def batch_isend_irecv(
         self: Any, op_type: Sequence[str], tensors: Sequence[torch.Tensor], peers: Sequence[int], /
@@ -202,9 +219,10 @@ class ProcessGroupHCCL(metaclass=_MatchesBackend):
         try:
             for name, tensor, peer in zip(op_type, tensors, peers, strict=True):
                 calls[name]([tensor], peer, 0)
-        finally:
-            work = carrier._end_coalescing(torch.device("npu"))
-        return work
+        except BaseException:
+            self._drop_block()
+            raise
+        return carrier._end_coalescing(torch.device("npu"))
 
     def reduce_scatter_tensor_uneven(
         self: Any,
