@@ -165,7 +165,7 @@ def test_the_users_settings_win_even_if_collection_starts_the_device(tmp_path):
     env = {"TORCH_NPU_GO_STRICT": "0", "TORCH_NPU_GO_CUDA": "1"}
     output, results = run_pytest(tmp_path, STARTS_AT_IMPORT, "--npu", "-n1", env=env)
     assert [verdict for verdict, _ in results.values()] == ["passed"], output
-    assert "test_suite.py:8: collective (ranks 0, 1)" in output
+    assert "test_suite.py:7: float64 (ranks 0, 1)" in output
     assert "incomplete" not in output
 
 

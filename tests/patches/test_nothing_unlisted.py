@@ -16,6 +16,7 @@ LEFT = {
     "register_rendezvous_handler": r"_rendezvous_handlers",
     "DefaultDeviceType.set_device_type": r"_default_device_type",
     "register_flop_formula": r"flop_registry",
+    "register_op_impl, for fake tensors": r"op_implementations_dict",
     "dynamo's register_backend": r"backends\.registry\.\w+",
     "dynamo's register_interface_for_device": r"device_interfaces",
     "dynamo's trace_rules.add": r"SKIP_DIRS(_RE)?",
