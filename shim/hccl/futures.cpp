@@ -61,7 +61,7 @@ void Group::fulfil(Task& task) {
     if (task.error) {
       std::rethrow_exception(task.error);
     }
-    const c10::OptionalStreamGuard on_own_stream(task.order.stream());
+    const c10::OptionalStreamGuard on_own_stream(task.order.finished_stream());
     task.future->markCompleted(c10::IValue(task.results));
   } catch (const c10::DistBackendError& failure) {
     task.future->setErrorIfNeeded(std::make_exception_ptr(WatchedFailure(failure, failure_told_)));

@@ -52,8 +52,16 @@ void CollectiveOrder::host_waits() const {
   }
 }
 
-Optional<c10::Stream> CollectiveOrder::stream() const {
-  return launched_.done != 0 && !is_barrier_ ? to_c10(launched_.stream) : Optional<c10::Stream>();
+// The queue's own stream would not do: later calls may have been launched on it
+// since. Each queue has a second one, which follows only calls that have finished.
+Optional<c10::Stream> CollectiveOrder::finished_stream() const {
+  if (launched_.done == 0 || is_barrier_) {
+    return {};
+  }
+  constexpr int64_t kBelowAllQueues = 1 << 20;
+  const npu_stream finished{launched_.stream.device, launched_.stream.id - kBelowAllQueues};
+  check(api().wait_event(launched_.done, finished));
+  return to_c10(finished);
 }
 
 }  // namespace npu

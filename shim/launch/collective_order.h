@@ -34,7 +34,7 @@ class CollectiveOrder {
   void stream_waits() const;
   void host_waits() const;
   // A future completed on this stream passes the order on to whoever waits for it.
-  Optional<c10::Stream> stream() const;
+  Optional<c10::Stream> finished_stream() const;
 
  private:
   Accesses accesses_;

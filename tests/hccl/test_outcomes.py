@@ -210,6 +210,19 @@ def test_a_wait_covers_only_transfers_with_the_same_peer_and_direction():
     run_ranks(transfers, 3, env=STRICT)
 
 
+def earlier_future(rank):
+    first, second = full(1), full(1)
+    work = dist.all_reduce(first, async_op=True)
+    dist.all_reduce(second, async_op=True)
+    assert work.get_future().wait()[0].tolist() == [2] * 4
+    with pytest.raises(RuntimeError, match="hccl:all_reduce"):
+        second.tolist()
+
+
+def test_a_future_says_nothing_of_later_calls():
+    run_ranks(earlier_future, 2, env=STRICT)
+
+
 def freed_under_a_view(rank, folder):
     count = 1 << 22  # enough for a segment of its own, which empty_cache unmaps
     for index, view_of in enumerate(
