@@ -26,7 +26,7 @@ func cFlag(set bool) C.uint8_t {
 }
 
 func traitsToC(t ops.Traits) C.npu_op_traits {
-	return C.npu_op_traits{whole: cFlag(t.Whole), inert: cFlag(t.Inert), indexes_first: cFlag(t.IndexesFirst), autocast: C.uint8_t(t.Autocast)}
+	return C.npu_op_traits{whole: cFlag(t.Whole), indexes_first: cFlag(t.IndexesFirst), autocast: C.uint8_t(t.Autocast)}
 }
 
 //export npuOpTraits

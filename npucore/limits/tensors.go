@@ -25,7 +25,7 @@ func tensorRules(chip chips.Chip, op Op) []Rule {
 	}
 	if !chip.BF16() {
 		switch op.Name {
-		case "empty", "empty_like", "new_empty":
+		case "empty":
 			rules = append(rules, noComplex)
 		case "copy_":
 			rules = append(rules, noCastsOfBFloat16)

@@ -34,7 +34,7 @@ func For(chip chips.Chip, schema Schema) *Record {
 	switch {
 	case isListed(cpuFallbacks, op):
 		record.Rules = append(record.Rules, limits.Fallback)
-	case isVendors(op) && !record.Inert && !isListed(onlyMoveBytes, op):
+	case isVendors(op) && !isListed(computeNothing, op):
 		record.Rules = append(record.Rules, limits.InEveryKernel(chip)...)
 	}
 	return record
@@ -64,7 +64,7 @@ func (r *Record) Filter() Filter {
 // PyTorch lacks would never match, so a test puts this list to it.
 func Named() map[string][]string {
 	named := limits.NamedArguments()
-	lists := slices.Concat(cpuFallbacks, wholeOps, inertOps, onlyMoveBytes, slices.Collect(maps.Keys(autocastPolicies)))
+	lists := slices.Concat(cpuFallbacks, wholeOps, computeNothing, slices.Collect(maps.Keys(autocastPolicies)))
 	for _, name := range lists {
 		named[limits.Aten+name] = append([]string{}, named[limits.Aten+name]...)
 	}

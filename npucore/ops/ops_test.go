@@ -28,7 +28,7 @@ func TestTheFilterGoesByPosition(t *testing.T) {
 func TestAChipWithoutBFloat16RefusesItInEveryKernelOfTheVendors(t *testing.T) {
 	for op, refuses := range map[string]bool{
 		"aten::cumsum": true, "npu::npu_swiglu": true, "_torch_npu_go::npu_gelu_backward": true,
-		"aten::empty_like": false, "aten::_local_scalar_dense": false, "aten::copy_": false,
+		"aten::empty": false, "aten::_local_scalar_dense": false, "aten::copy_": false,
 		"aten::lgamma": false, "mine::kernel": false,
 	} {
 		assert.Equal(t, refuses, record("310P3", op, "").Filter().AnyTensor == limits.Values(limits.BFloat16), op)

@@ -11,8 +11,6 @@ import (
 type Traits struct {
 	// Whole says that Ascend has one kernel for an op which PyTorch composes of others.
 	Whole bool
-	// Inert ops touch no element of any tensor.
-	Inert bool
 	// IndexesFirst ops touch only some elements of their first argument.
 	IndexesFirst bool
 	Autocast     Autocast
@@ -25,26 +23,22 @@ func TraitsOf(op limits.Op) Traits {
 	}
 	return Traits{
 		Whole:        isListed(wholeOps, op),
-		Inert:        isListed(inertOps, op),
 		IndexesFirst: slices.ContainsFunc(indexingPrefixes, func(prefix string) bool { return strings.HasPrefix(op.Name, prefix) }),
 		Autocast:     autocastPolicies[strings.TrimSuffix(op.Name+"."+op.Overload, ".")],
 	}
 }
 
 // Only those whose parts would get another verdict than the whole. They are in op-plugin's
-// op_plugin_functions.yaml or torch_npu/csrc/aten/npu_native_functions.yaml, but for new_empty,
-// whose one part would not know which tensor it takes its dtype from.
+// op_plugin_functions.yaml or torch_npu/csrc/aten/npu_native_functions.yaml.
 var wholeOps = []string{
 	"affine_grid_generator", "binary_cross_entropy_with_logits", "cdist", "celu", "constant_pad_nd",
-	"empty_like", "fft_fftshift", "fft_ifftshift", "fill_diagonal", "inverse", "isclose", "isfinite",
-	"kl_div", "linalg_cholesky", "logsumexp", "mv", "new_empty", "one_hot", "repeat_interleave",
-	"slogdet", "soft_margin_loss", "soft_margin_loss_backward", "stack",
+	"fft_fftshift", "fft_ifftshift", "fill_diagonal", "inverse", "isclose", "isfinite", "kl_div",
+	"linalg_cholesky", "logsumexp", "mv", "one_hot", "repeat_interleave", "slogdet",
+	"soft_margin_loss", "soft_margin_loss_backward", "stack",
 }
 
-var inertOps = []string{"empty", "empty_like", "is_pinned", "new_empty"}
-
 // These need no arithmetic in their dtype. A copy that casts has a rule of its own.
-var onlyMoveBytes = []string{"_local_scalar_dense", "_to_copy", "contiguous", "copy"}
+var computeNothing = []string{"_local_scalar_dense", "_to_copy", "contiguous", "copy", "empty", "is_pinned"}
 
 var indexingPrefixes = []string{
 	"index", "_index_put", "_unsafe_index", "scatter", "gather", "take", "put", "embedding",

@@ -32,7 +32,7 @@ typedef enum npu_waits {
 } npu_waits;
 
 typedef struct npu_op_traits {
-  uint8_t whole, inert, indexes_first, autocast;
+  uint8_t whole, indexes_first, autocast;
 } npu_op_traits;
 
 typedef struct npu_op_schema {

@@ -6,6 +6,8 @@
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
 #include <ATen/ops/copy_native.h>
+#include <ATen/ops/empty_like_native.h>
+#include <ATen/ops/new_empty_native.h>
 #include <ATen/ops/view_native.h>
 #include <c10/core/DeviceGuard.h>
 
@@ -77,6 +79,24 @@ at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride,
                                                     c10::dtype_or_default(dtype)));
 }
 
+at::Tensor empty_like(const at::Tensor& self, Optional<at::ScalarType> dtype,
+                      Optional<at::Layout> layout, Optional<c10::Device> device,
+                      Optional<bool> pin_memory, Optional<at::MemoryFormat> format) {
+  start();
+  if (!device || device->type() == kDeviceType) {
+    judge_new_tensor(dtype.value_or(self.scalar_type()), {});
+  }
+  const InsideKernel takes_any_format;
+  return marked_like(self, at::native::empty_like(self, dtype, layout, device, pin_memory, format));
+}
+
+at::Tensor new_empty(const at::Tensor& self, c10::SymIntArrayRef size,
+                     Optional<at::ScalarType> dtype, Optional<at::Layout> layout,
+                     Optional<c10::Device> device, Optional<bool> pin_memory) {
+  return marked_like(self,
+                     at::native::new_empty_symint(self, size, dtype, layout, device, pin_memory));
+}
+
 // Unlike any other kernel's, its target may be on the host, and needs no writing back.
 class Copy final : public Body {
   void run(const c10::OperatorHandle&, const Plan&, c10::Device,
@@ -119,6 +139,8 @@ void record_tensor_stream(at::Tensor& self, c10::Stream stream) {
 void register_native_ops(torch::Library& dense) {
   dense.impl("empty.memory_format", TORCH_FN(empty));
   dense.impl("empty_strided", TORCH_FN(empty_strided));
+  dense.impl("empty_like", TORCH_FN(empty_like));
+  dense.impl("new_empty", TORCH_FN(new_empty));
   dense.impl("copy_", torch::CppFunction::makeFromBoxedFunctor(std::make_unique<CopyKernel>()));
   dense.impl("set_", TORCH_FN(set_empty_));
   dense.impl("record_stream", TORCH_FN(record_tensor_stream));

@@ -42,11 +42,12 @@ class OnTwins final : public Body {
  public:
   explicit OnTwins(c10::DispatchKey key) : key_(key) {}
 
-  void prepare(const c10::FunctionSchema& schema) override {
+  void prepare(const Plan& plan) override {
+    const c10::FunctionSchema& schema = plan.schema;
     is_atens_kernel_ = key_ != kPythonBodyKey && is_in_aten(schema.operator_name());
-    if (is_atens_kernel_) {
-      widening_.emplace(schema);
-    }
+    may_reshape_arguments_ = !is_atens_kernel_ || std::count(plan.roles.begin(), plan.roles.end(),
+                                                             Plan::Role::kWritten) != 0;
+    widened_ = is_atens_kernel_ ? find_widened_op(schema, key_) : nullptr;
   }
 
   void run(const c10::OperatorHandle& op, const Plan& plan, c10::Device device,
@@ -62,7 +63,9 @@ class OnTwins final : public Body {
       move_to_cpu(stack[first + i], plan.roles[i], device, twins);
     }
     run_cpu_kernel(op, plan, device, stack);
-    twins.write_back(device);
+    if (may_reshape_arguments_) {
+      twins.write_back(device);
+    }
     for (size_t i = first; i < stack.size(); i++) {
       replace_tensors(stack[i],
                       [&](at::Tensor result) { return twins.adopt(std::move(result), device); });
@@ -76,14 +79,15 @@ class OnTwins final : public Body {
     if (key_ == kPythonBodyKey) {
       const c10::DeviceGuard on_its_device(device);
       op.callBoxedForDispatchKey(key_, stack);
-    } else if (!widening_ || !widening_->call(op, plan, stack)) {
+    } else if (widened_ == nullptr || !call_widened(*widened_, op, plan, stack)) {
       op.redispatchBoxed(c10::DispatchKeySet(key_), &stack);
     }
   }
 
   const c10::DispatchKey key_;
   bool is_atens_kernel_ = false;
-  std::optional<Widening> widening_;
+  bool may_reshape_arguments_ = true;
+  const WidenedOp* widened_ = nullptr;
 };
 
 }  // namespace

@@ -56,7 +56,9 @@ UndoFailedResize::~UndoFailedResize() {
 }
 
 void check_fits_storage(const c10::TensorImpl& tensor) {
-  if (tensor.numel() == 0 || tensor._is_zerotensor()) {
+  const size_t dense_end = (tensor.storage_offset() + tensor.numel()) * tensor.itemsize();
+  if (C10_LIKELY(tensor.is_contiguous() && dense_end <= tensor.storage().nbytes()) ||
+      tensor.numel() == 0 || tensor._is_zerotensor()) {
     return;
   }
   const c10::IntArrayRef sizes = tensor.sizes(), strides = tensor.strides();

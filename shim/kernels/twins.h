@@ -73,7 +73,7 @@ class Twins {
   // Gives the npu tensors whatever storage and shape the kernel gave their twins.
   void write_back(c10::Device device);
 
-  // The npu tensor for a CPU tensor that the kernel returned. Call write_back first.
+  // The npu tensor for a CPU tensor that the kernel returned. Any write_back comes first.
   at::Tensor adopt(at::Tensor result, c10::Device device);
 
  private:

@@ -224,20 +224,15 @@ class WidenedCall {
 
 }  // namespace
 
-Widening::Widening(const c10::FunctionSchema& schema) : widened_(find_widened_op(schema)) {}
-
-bool Widening::call(const c10::OperatorHandle& op, const Plan& plan,
-                    torch::jit::Stack& stack) const {
-  if (widened_ == nullptr) {
-    return false;
-  }
+bool call_widened(const WidenedOp& widened, const c10::OperatorHandle& op, const Plan& plan,
+                  torch::jit::Stack& stack) {
   const NamedArguments arguments(plan.schema, stack);
-  if (widened_->applies && !widened_->applies(arguments)) {
+  if (widened.applies && !widened.applies(arguments)) {
     return false;
   }
-  const std::optional<CallTypes> types = types_to_widen(*widened_, arguments);
+  const std::optional<CallTypes> types = types_to_widen(widened, arguments);
   if (types) {
-    WidenedCall(*widened_, plan, *types).run(op, stack);
+    WidenedCall(widened, plan, *types).run(op, stack);
   }
   return types.has_value();
 }

@@ -1,22 +1,14 @@
-// Runs a CPU kernel by way of a wider type, so that its results are rounded once.
+// Runs a CPU kernel by way of a wider type.
 #pragma once
 
+#include "kernels/widened_ops.h"
 #include "launch/plan.h"
 
 namespace npu {
 
-struct WidenedOp;
-
-class Widening {
- public:
-  explicit Widening(const c10::FunctionSchema& schema);
-
-  // Takes CPU arguments, dense or sparse, from the stack and leaves CPU results. Returns false,
-  // and does nothing, if the kernel is to have its arguments as they are.
-  bool call(const c10::OperatorHandle& op, const Plan& plan, torch::jit::Stack& stack) const;
-
- private:
-  const WidenedOp* widened_;  // null for most ops
-};
+// Takes CPU arguments from the stack and leaves CPU results. Returns false, and
+// does nothing, if the kernel is to have these arguments as they are.
+bool call_widened(const WidenedOp& widened, const c10::OperatorHandle& op, const Plan& plan,
+                  torch::jit::Stack& stack);
 
 }  // namespace npu

@@ -165,8 +165,10 @@ constexpr WidenedOp kWidenedOps[] = {
     {"logsumexp"},
     {"nansum"},
     {"prod"},
+};
 
-    // A sparse tensor's values for one index are summed when it is read.
+// A sparse tensor's values for one index are summed when it is read.
+constexpr WidenedOp kWidenedSparseOps[] = {
     {"_coalesce"},
     {"_to_dense", WidenedKind::kPlain, reduces_sparse},
     {"add", WidenedKind::kScatter, adds_sparse_to_dense},
@@ -178,7 +180,7 @@ constexpr WidenedOp kWidenedOps[] = {
 
 }  // namespace
 
-const WidenedOp* find_widened_op(const c10::FunctionSchema& schema) {
+const WidenedOp* find_widened_op(const c10::FunctionSchema& schema, c10::DispatchKey cpu_key) {
   constexpr std::string_view kPrefix = "aten::";
   std::string_view name = schema.name();
   if (name.substr(0, kPrefix.size()) != kPrefix) {
@@ -186,12 +188,14 @@ const WidenedOp* find_widened_op(const c10::FunctionSchema& schema) {
   }
   name.remove_prefix(kPrefix.size());
   name.remove_suffix(name.back() == '_' ? 1 : 0);
-  for (const WidenedOp& op : kWidenedOps) {
-    if (op.name == name) {
-      return &op;
-    }
-  }
-  return nullptr;
+  const auto find_in = [&](c10::ArrayRef<WidenedOp> table) {
+    const auto op = std::find_if(table.begin(), table.end(),
+                                 [&](const WidenedOp& row) { return row.name == name; });
+    return op == table.end() ? nullptr : op;
+  };
+  const WidenedOp* sparse =
+      cpu_key == c10::DispatchKey::SparseCPU ? find_in(kWidenedSparseOps) : nullptr;
+  return sparse ? sparse : find_in(kWidenedOps);
 }
 
 }  // namespace npu

@@ -21,6 +21,6 @@ struct WidenedOp {
 };
 
 // Null if the op's kernel takes its arguments as they are.
-const WidenedOp* find_widened_op(const c10::FunctionSchema& schema);
+const WidenedOp* find_widened_op(const c10::FunctionSchema& schema, c10::DispatchKey cpu_key);
 
 }  // namespace npu

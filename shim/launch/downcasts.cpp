@@ -65,6 +65,13 @@ c10::ScalarType dtype_on_card(const at::Tensor& tensor) {
   return dtype == at::kDouble ? at::kFloat : at::kComplexFloat;
 }
 
+at::Tensor marked_like(const at::Tensor& model, at::Tensor fresh) {
+  if (is_double_width(fresh.scalar_type()) && is_downcast(model)) {
+    mark_downcast(fresh);
+  }
+  return fresh;
+}
+
 void mark_if_made_in_backward(const at::Tensor& fresh) {
   if (has_downcasts.load(std::memory_order_relaxed) && is_double_width(fresh.scalar_type()) &&
       is_in_backward()) {

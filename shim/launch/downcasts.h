@@ -20,6 +20,9 @@ void mark_downcast(const at::Tensor& tensor);
 bool is_downcast(const at::Tensor& tensor);
 c10::ScalarType dtype_on_card(const at::Tensor& tensor);
 
+// For a new tensor that may have taken its dtype from the model.
+at::Tensor marked_like(const at::Tensor& model, at::Tensor fresh);
+
 // A backward pass makes tensors in the dtypes of its forward pass, with no word of which they were.
 void mark_if_made_in_backward(const at::Tensor& fresh);
 

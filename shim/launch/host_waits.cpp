@@ -30,18 +30,18 @@ bool is_pageable(const at::Tensor& tensor) {
 
 HostWait::HostWait(const Plan& plan, const Survey& survey, c10::ArrayRef<c10::IValue> arguments)
     : is_doubtful(plan.record->wait_is_doubtful) {
-  static const c10::IValue kAbsent;
-  const int32_t position = plan.record->wait_argument;
-  const c10::IValue& argument = position < 0 ? kAbsent : arguments[position];
+  const auto argument = [&]() -> const c10::IValue& {
+    return arguments.at(plan.record->wait_argument);
+  };
   switch (plan.record->waits) {
     case NPU_WAITS_ALWAYS:
       behind = true;
       break;
     case NPU_WAITS_UNLESS_SIZED:
-      ahead = argument.isNone() || (argument.isInt() && argument.toInt() < 0);
+      ahead = argument().isNone() || (argument().isInt() && argument().toInt() < 0);
       break;
     case NPU_WAITS_FOR_MASKS:
-      ahead = holds_mask_or_host_tensor(argument);
+      ahead = holds_mask_or_host_tensor(argument());
       break;
     case NPU_WAITS_FOR_HOST_TENSORS:
       ahead = survey.has_host_tensor;
@@ -49,7 +49,7 @@ HostWait::HostWait(const Plan& plan, const Survey& survey, c10::ArrayRef<c10::IV
     case NPU_WAITS_FOR_HOST_COPIES: {
       const at::Tensor &target = arguments[0].toTensor(), &source = arguments[1].toTensor();
       // Only pinned memory can be written while the host goes on.
-      is_doubtful = argument.toBool();
+      is_doubtful = argument().toBool();
       behind = is_doubtful ? is_pageable(target) : is_npu(target) != is_npu(source);
       break;
     }

@@ -18,9 +18,6 @@ namespace {
 class KernelMark {
  public:
   KernelMark(const Plan& plan, c10::DeviceIndex device) {
-    if (plan.record->traits.inert) {
-      return;
-    }
     if (auto callbacks = at::getStepCallbacksUnlessEmpty(at::RecordScope::FUNCTION)) {
       range_ = std::make_unique<at::RecordFunction>(std::move(*callbacks));
       range_->before(c10::str(plan.name, " [npu:", int{device}, "]"));
@@ -106,7 +103,9 @@ void launch(const c10::OperatorHandle& op, const Plan& plan, const Body& body,
   if (wait.ahead) {
     host_waits_for(device);
   }
-  order_arguments(plan, survey);
+  if (!survey.accesses.empty()) {
+    order_arguments(plan, survey);
+  }
   if constexpr (NPU_TORCH_2_0) {
     note_backward_on(device);  // its engine never asks the guard for a stream
   }
@@ -128,9 +127,7 @@ void launch(const c10::OperatorHandle& op, const Plan& plan, const Body& body,
   if (lineage) {
     lineage->pass_on(top_of_stack());
   }
-  if (!plan.record->traits.inert) {
-    order_accesses(is_watching(), plan.name, device, writes);
-  }
+  order_accesses(is_watching(), plan.name, device, writes);
   if (wait.behind) {
     host_waits_for(device);
   }
@@ -141,9 +138,8 @@ const Plan& Kernel::plan(const c10::OperatorHandle& op) {
   start();  // refuses a forked child before it meets the lock
   if (C10_UNLIKELY(!is_planned_.load(std::memory_order_acquire))) {
     const std::lock_guard lock(planning_);
-    if (!plan_) {
-      body_->prepare(op.schema());
-      plan_.emplace(op, style_);
+    if (!is_planned_) {
+      body_->prepare(plan_.emplace(op, style_));
       is_planned_.store(true, std::memory_order_release);
     }
   }

@@ -17,7 +17,7 @@ class Body {
  public:
   virtual ~Body() = default;
   // Called once, before the first run.
-  virtual void prepare(const c10::FunctionSchema&) {}
+  virtual void prepare(const Plan&) {}
   // Replaces the op's arguments on the stack with its results.
   virtual void run(const c10::OperatorHandle& op, const Plan& plan, c10::Device device,
                    torch::jit::Stack& stack) const = 0;

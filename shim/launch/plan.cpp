@@ -68,7 +68,7 @@ Plan::Plan(const c10::OperatorHandle& op, const Style& style)
     : schema(op.schema()),
       name(immortal_copy(schema.name())),
       record(record_of(op)),
-      expects(record->traits.inert ? Expects::kAll : style.expects),
+      expects(style.expects),
       crosses_devices(style.crosses_devices) {
   for (const c10::Argument& argument : schema.arguments()) {
     roles.push_back(role_of(schema, argument, style));

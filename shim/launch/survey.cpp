@@ -21,7 +21,6 @@ Survey::Survey(const Plan& plan, c10::ArrayRef<c10::IValue> arguments)
     }
   };
   const auto mix = [&](uint32_t feature) { form = (form ^ feature) * 16777619; };
-  const npu_op_traits& traits = plan.record->traits;
 
   for (size_t i = 0; i < arguments.size(); i++) {
     const c10::IValue& argument = arguments[i];
@@ -52,8 +51,8 @@ Survey::Survey(const Plan& plan, c10::ArrayRef<c10::IValue> arguments)
       }
       mix(static_cast<uint32_t>(dtype) << 3 | impl.is_contiguous() << 2 | is_scalar << 1 |
           (impl.numel() == 0));
-      if ((writes || watching) && !traits.inert) {
-        add_access(accesses, tensor, writes, traits.indexes_first && i == 0);
+      if (writes || watching) {
+        add_access(accesses, tensor, writes, i == 0 && plan.record->traits.indexes_first);
       }
       if (writes && !own.is_cpu() && impl.has_storage()) {
         written.push_back({tensor, impl.storage().data(), impl.numel()});

@@ -1,15 +1,13 @@
 #include "runtime/runtime.h"
 
-#include <atomic>
+#include <pthread.h>
+
 #include <mutex>
 
 namespace npu {
 namespace {
 
-// Both are written once, before has_started is set.
-npu_started started;
-uint64_t start_generation;
-std::atomic<bool> has_started{false};
+npu_started started;  // written once, before the state says kStarted
 
 struct ThreadState {
   c10::DeviceIndex device = 0;
@@ -19,24 +17,17 @@ thread_local ThreadState this_thread;
 
 }  // namespace
 
-bool is_started() { return has_started.load(std::memory_order_acquire); }
-
-bool is_in_bad_fork() { return is_started() && generation() != start_generation; }
-
-void start() {
-  if (C10_LIKELY(is_started())) {
-    TORCH_CHECK(generation() == start_generation,
-                "Cannot re-initialize NPU in forked subprocess. To use NPU with "
-                "multiprocessing, you must use the 'spawn' start method");
-    return;
-  }
+void start_or_refuse() {
+  TORCH_CHECK(!is_in_bad_fork(),
+              "Cannot re-initialize NPU in forked subprocess. To use NPU with "
+              "multiprocessing, you must use the 'spawn' start method");
   npu_started fixed;
   check(core().device->start(&fixed));
   static std::once_flag once;
   std::call_once(once, [&] {
     started = fixed;
-    start_generation = generation();
-    has_started.store(true, std::memory_order_release);
+    pthread_atfork(nullptr, nullptr, [] { run_state = RunState::kForked; });
+    run_state.store(RunState::kStarted, std::memory_order_release);
   });
 }
 

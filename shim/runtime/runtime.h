@@ -4,6 +4,8 @@
 #include <c10/core/Device.h>
 #include <c10/core/Stream.h>
 
+#include <atomic>
+
 #include "abi/device.h"
 #include "common/core.h"
 
@@ -11,10 +13,22 @@ namespace npu {
 
 constexpr c10::DeviceType kDeviceType = c10::DeviceType::PrivateUse1;
 
+enum class RunState : uint8_t { kNew, kStarted, kForked };
+inline std::atomic<RunState> run_state{RunState::kNew};
+
+inline bool is_started() { return run_state.load(std::memory_order_acquire) != RunState::kNew; }
+inline bool is_in_bad_fork() {
+  return run_state.load(std::memory_order_relaxed) == RunState::kForked;
+}
+
+void start_or_refuse();
+
 // Starts the device if need be. Throws in a child forked after start-up.
-void start();
-bool is_started();
-bool is_in_bad_fork();
+inline void start() {
+  if (C10_UNLIKELY(run_state.load(std::memory_order_acquire) != RunState::kStarted)) {
+    start_or_refuse();
+  }
+}
 
 // Go's half of the device, started.
 inline const npu_device_api& api() {
