@@ -1,5 +1,4 @@
-#include "kernels/registration.h"
-
+// Gives the npu a kernel for every op that the CPU has one for.
 #include <c10/core/DeviceGuard.h>
 #include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 
@@ -15,6 +14,8 @@
 #include "kernels/outside_aten.h"
 #include "kernels/resize.h"
 #include "launch/values.h"
+#include "runtime/allocators.h"
+#include "runtime/runtime.h"
 
 namespace npu {
 namespace {
@@ -149,8 +150,6 @@ void register_aten_op(const c10::OperatorHandle& op) {
   }
 }
 
-}  // namespace
-
 void register_kernels() {
   torch::Library& dense = library("aten", DispatchKey::PrivateUse1);
   register_native_ops(dense);
@@ -176,6 +175,16 @@ void register_kernels() {
           DispatchKey::AutogradPrivateUse1)) {
     library("_", DispatchKey::AutogradPrivateUse1).fallback(NPU_AUTOGRAD_FALLBACK);
   }
+}
+
+}  // namespace
+
+NPU_EXPORT npu_error* npu_shim_install(const npu_gate* into_go) {
+  return contain([&] {
+    gate = into_go;
+    register_allocators();
+    register_kernels();
+  });
 }
 
 }  // namespace npu

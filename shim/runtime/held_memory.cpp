@@ -5,7 +5,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "runtime/memory.h"
+#include "runtime/memory_profile.h"
 #include "runtime/runtime.h"
 
 namespace npu {
@@ -22,6 +22,17 @@ std::mutex holds_lock;
 auto& hold_at = *new ska::flat_hash_map<void*, Hold>;
 // Spares each release the lock while there are none.
 std::atomic<bool> has_holds{false};
+
+void release_when_unheld(void* memory) noexcept {
+  if (has_holds.load(std::memory_order_relaxed) && !is_in_bad_fork()) {
+    const std::lock_guard lock(holds_lock);
+    if (const auto held = hold_at.find(memory); held != hold_at.end()) {
+      held->second.is_released = true;
+      return;
+    }
+  }
+  release(memory);
+}
 
 }  // namespace
 
@@ -60,15 +71,15 @@ void HeldMemory::let_go() noexcept {
   has_holds.store(!hold_at.empty(), std::memory_order_relaxed);
 }
 
-void release_when_unheld(void* memory) noexcept {
-  if (has_holds.load(std::memory_order_relaxed) && !is_in_bad_fork()) {
-    const std::lock_guard lock(holds_lock);
-    if (const auto held = hold_at.find(memory); held != hold_at.end()) {
-      held->second.is_released = true;
-      return;
-    }
+void release_to_go(void* memory) {
+  if (memory != nullptr) {
+    release_when_unheld(memory);
+    note_release(memory);
   }
-  release(memory);
+}
+
+npu_owner pool_of(const c10::DataPtr& memory) noexcept {
+  return memory.get_deleter() == &release_to_go ? owner_of(memory.get()) : NPU_OWNER_NONE;
 }
 
 }  // namespace npu

@@ -6,6 +6,8 @@
 #include <c10/core/Storage.h>
 #include <c10/util/SmallVector.h>
 
+#include "abi/device.h"
+
 namespace npu {
 
 class HeldMemory {
@@ -25,7 +27,10 @@ class HeldMemory {
   c10::SmallVector<void*, 2> addresses_;
 };
 
-// Gives Go back its memory: at once, or when the last holder lets go of it.
-void release_when_unheld(void* memory) noexcept;
+// The deleter of all of Go's memory. It gives it back at once, or when the last holder lets go.
+void release_to_go(void* memory);
+
+// The pool that the memory was allocated from. An alias of such memory has none.
+npu_owner pool_of(const c10::DataPtr& memory) noexcept;
 
 }  // namespace npu

@@ -1,7 +1,6 @@
 #include "runtime/memory.h"
 
 #include "runtime/call_stacks.h"
-#include "runtime/held_memory.h"
 #include "runtime/memory_profile.h"
 #include "runtime/runtime.h"
 #include "runtime/stream_model.h"
@@ -43,17 +42,6 @@ c10::DataPtr allocate_pinned(size_t bytes) {
     check(api().allocate_pinned(bytes, &memory));
   }
   return {memory, memory, &release_to_go, c10::Device(c10::kCPU)};
-}
-
-void release_to_go(void* memory) {
-  if (memory != nullptr) {
-    release_when_unheld(memory);
-    note_release(memory);
-  }
-}
-
-npu_owner pool_of(const c10::DataPtr& memory) noexcept {
-  return memory.get_deleter() == &release_to_go ? owner_of(memory.get()) : NPU_OWNER_NONE;
 }
 
 void record_stream(const c10::DataPtr& memory, c10::Stream stream) {

@@ -1,4 +1,5 @@
 import itertools
+import warnings
 
 import pytest
 import torch
@@ -69,6 +70,8 @@ def train_each_configuration(rank, offload, folder):
     from deepspeed.accelerator import get_accelerator
 
     assert get_accelerator().device_name() == "npu"
+    # ZeRO casts to float64 and goes on with the result, which on a card is float32.
+    warnings.filterwarnings("error", "On Ascend this fails")
     expected = plain_adamw()
     for stage, (precision, tolerance) in itertools.product((1, 2, 3), TOLERANCES.items()):
         name = f"zero{stage}-{precision}"

@@ -1,6 +1,8 @@
-"""Dependencies in python/ point one way, also those in functions, strings and the patch tables."""
+"""Dependencies point one way. In Python, so do those in functions, strings and the patch tables."""
 
 import graphlib
+import re
+from pathlib import Path
 
 import pytest
 from imports import Sources, is_within
@@ -57,3 +59,16 @@ def test_there_is_no_cycle(needs):
 def test_no_module_needs_a_layer_above_its_own(needs):
     upward = [(one, other) for one in needs for other in needs[one] if depth(other) < depth(one)]
     assert upward == []
+
+
+def test_shim_has_no_cycle_and_includes_no_folder_above_its_own():
+    folders = ["abi", "common", "runtime", "launch", "kernels", "hccl"]
+    uses = {}
+    for file in (Path(__file__).parents[2] / "shim").glob("*/*"):
+        own = f"{file.parent.name}/{file.stem}"
+        included = set(re.findall(r'#include "(.+)\.h"', file.read_text())) - {own}
+        uses[own] = uses.get(own, set()) | included
+        highest = max((folders.index(name.partition("/")[0]) for name in included), default=0)
+        assert highest <= folders.index(file.parent.name), file
+    assert "launch/plan" in uses["launch/launch"]
+    graphlib.TopologicalSorter(uses).prepare()

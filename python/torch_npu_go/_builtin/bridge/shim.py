@@ -1,4 +1,4 @@
-"""The functions of shim/kernels/exports.cpp. A device of -1 is the current one."""
+"""The functions of shim/runtime/exports.cpp. A device of -1 is the current one."""
 
 import atexit
 import ctypes

@@ -3,21 +3,11 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/library.h>
 
-#include "kernels/registration.h"
-#include "runtime/allocators.h"
 #include "runtime/generator.h"
 #include "runtime/runtime.h"
 #include "runtime/stream_model.h"
 
 namespace npu {
-
-NPU_EXPORT npu_error* npu_shim_install(const npu_gate* into_go) {
-  return contain([&] {
-    gate = into_go;
-    register_allocators();
-    register_kernels();
-  });
-}
 
 NPU_EXPORT npu_error* npu_shim_start() { return contain(start); }
 NPU_EXPORT int npu_shim_is_started() { return is_started(); }
