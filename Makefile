@@ -25,7 +25,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # pyext includes Python.h.
 with_python_h = CGO_CPPFLAGS="'-I$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')'"
 
-.PHONY: install extension demo test lint test-go test-python test-long test-older test-arm64 bench dist
+.PHONY: install extension demo test lint test-go test-python test-long test-older test-vendor test-arm64 bench dist
 
 install: $(UV)
 	$(UV) pip install --quiet --python $(BIN)/python "$(TORCH)" --editable ".[test]" \
@@ -82,6 +82,10 @@ $(TOOLS)/swift: | $(UV)
 # The founding scenarios on older torch, in conda-forge's CPU builds. Needs micromamba.
 test-older: $(UV)
 	UV=$(UV) tests/on_older_torch.sh $(TOOLS)
+
+# The mapping on the vendor's wheels. RELEASES="2.7.1 2.10.0" picks some. Needs micromamba.
+test-vendor: $(UV)
+	UV=$(UV) tests/on_vendor_wheels.sh $(TOOLS) $(RELEASES)
 
 # Needs qemu-user.
 test-arm64: $(OWN_GO)

@@ -17,29 +17,42 @@ type counterpart struct {
 	name   string
 	from   []string // the first that is set counts
 	unless string   // another way for the user to choose the same thing
+	// A row is for the releases with one feature, or for those without one.
+	with, without feature
 	// convert gives the counterpart's value, if it should have one, and a warning.
-	convert func(value string, runtime Runtime) (converted string, ok bool, warning string)
+	convert func(value string, release Release) (converted string, ok bool, warning string)
 }
 
-var counterparts = []counterpart{
-	{name: "ASCEND_RT_VISIBLE_DEVICES", from: []string{"CUDA_VISIBLE_DEVICES"}, convert: visibleDevices},
-	{name: "ASCEND_LAUNCH_BLOCKING", from: []string{"CUDA_LAUNCH_BLOCKING"}, convert: onOrOff},
-	{
-		name: "PYTORCH_NPU_ALLOC_CONF", from: []string{"PYTORCH_CUDA_ALLOC_CONF"},
-		unless: "PYTORCH_ALLOC_CONF", convert: allocatorOptions,
+var counterparts = slices.Concat(
+	[]counterpart{
+		{name: "ASCEND_RT_VISIBLE_DEVICES", from: []string{"CUDA_VISIBLE_DEVICES"}, convert: visibleDevices},
+		{name: "ASCEND_LAUNCH_BLOCKING", from: []string{"CUDA_LAUNCH_BLOCKING"}, convert: onOrOff},
+		{
+			name: "PYTORCH_NPU_ALLOC_CONF", from: []string{"PYTORCH_CUDA_ALLOC_CONF"},
+			unless: "PYTORCH_ALLOC_CONF", with: genericAllocatorName, convert: allocatorOptions,
+		},
+		{
+			name: "PYTORCH_NPU_ALLOC_CONF", from: []string{"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"},
+			without: genericAllocatorName, convert: allocatorOptions,
+		},
+		{name: "PYTORCH_NO_NPU_MEMORY_CACHING", from: []string{"PYTORCH_NO_CUDA_MEMORY_CACHING"}, convert: onOrOff},
+		{name: "HCCL_SOCKET_IFNAME", from: []string{"NCCL_SOCKET_IFNAME"}, convert: verbatim},
 	},
-	{name: "PYTORCH_NO_NPU_MEMORY_CACHING", from: []string{"PYTORCH_NO_CUDA_MEMORY_CACHING"}, convert: onOrOff},
-	{name: "HCCL_SOCKET_IFNAME", from: []string{"NCCL_SOCKET_IFNAME"}, convert: verbatim},
 	watchdogSwitch("BLOCKING_WAIT"),
 	watchdogSwitch("ASYNC_ERROR_HANDLING"),
 	watchdogSwitch("DESYNC_DEBUG"),
+)
+
+func watchdogSwitch(suffix string) []counterpart {
+	from := []string{"TORCH_NCCL_" + suffix, "NCCL_" + suffix}
+	return []counterpart{
+		{name: "TORCH_HCCL_" + suffix, from: from, unless: "HCCL_" + suffix, with: prefixedWatchdog, convert: onOrOff},
+		{name: "HCCL_" + suffix, from: from, without: prefixedWatchdog, convert: onOrOff},
+	}
 }
 
-func watchdogSwitch(suffix string) counterpart {
-	return counterpart{
-		name: "TORCH_HCCL_" + suffix, from: []string{"TORCH_NCCL_" + suffix, "NCCL_" + suffix},
-		unless: "HCCL_" + suffix, convert: onOrOff,
-	}
+func (c counterpart) isFor(release Release) bool {
+	return (c.with == "" || release.has(c.with)) && (c.without == "" || !release.has(c.without))
 }
 
 // FollowedVariables lists the variables whose change calls for another Derive.
@@ -58,7 +71,8 @@ type Changes struct {
 }
 
 // Derive brings Ascend's variables into line with CUDA's and NCCL's.
-func Derive(environment map[string]string, runtime Runtime) Changes {
+// It sets only what the release reads and accepts.
+func Derive(environment map[string]string, release Release) Changes {
 	changes := Underive(environment)
 	record := url.Values{}
 	for _, c := range counterparts {
@@ -66,11 +80,11 @@ func Derive(environment map[string]string, runtime Runtime) Changes {
 		_, derived := changes.Variables[c.name]
 		_, overruled := environment[c.unless]
 		source := slices.IndexFunc(c.from, func(name string) bool { _, set := environment[name]; return set })
-		if present && !derived || c.unless != "" && overruled || source < 0 {
+		if !c.isFor(release) || present && !derived || c.unless != "" && overruled || source < 0 {
 			continue
 		}
 		name := c.from[source]
-		value, ok, warning := c.convert(strings.TrimSpace(environment[name]), runtime)
+		value, ok, warning := c.convert(strings.TrimSpace(environment[name]), release)
 		if warning != "" {
 			changes.Warnings = append(changes.Warnings, fmt.Sprintf("%s=%q: %s", name, environment[name], warning))
 		}
@@ -97,17 +111,17 @@ func Underive(environment map[string]string) Changes {
 	return changes
 }
 
-func verbatim(value string, _ Runtime) (string, bool, string) { return value, value != "", "" }
+func verbatim(value string, _ Release) (string, bool, string) { return value, value != "", "" }
 
 // onOrOff reduces NCCL's numbered modes to the two that Ascend accepts.
-func onOrOff(value string, _ Runtime) (string, bool, string) {
+func onOrOff(value string, _ Release) (string, bool, string) {
 	if slices.Contains([]string{"0", "n", "no", "f", "false", "off"}, strings.ToLower(value)) {
 		return "0", true, ""
 	}
 	return "1", value != "", ""
 }
 
-func visibleDevices(value string, runtime Runtime) (string, bool, string) {
+func visibleDevices(value string, release Release) (string, bool, string) {
 	var ids []int
 	for word := range strings.SplitSeq(value, ",") {
 		word = strings.TrimSpace(word)
@@ -122,7 +136,7 @@ func visibleDevices(value string, runtime Runtime) (string, bool, string) {
 	}
 	if ids == nil {
 		// Hiding every GPU asks for the CPU, which is where the built-in NPU computes.
-		return "", runtime == Vendor, ""
+		return "", release.Runtime == Vendor, ""
 	}
 	ascending := slices.Compact(slices.Sorted(slices.Values(ids)))
 	words := make([]string, len(ascending))
@@ -137,18 +151,36 @@ func visibleDevices(value string, runtime Runtime) (string, bool, string) {
 }
 
 // sharedAllocatorKeys mean the same to both allocators. Ascend's refuses a key that it does not know.
-var sharedAllocatorKeys = []string{
-	"expandable_segments", "garbage_collection_threshold", "max_non_split_rounding_mb",
-	"max_split_size_mb", "per_process_memory_fraction", "roundup_power2_divisions",
+var sharedAllocatorKeys = map[string]feature{
+	"expandable_segments":          everywhere,
+	"garbage_collection_threshold": everywhere,
+	"max_split_size_mb":            everywhere,
+	"max_non_split_rounding_mb":    nonSplitRounding,
+	"per_process_memory_fraction":  memoryFraction,
+	"roundup_power2_divisions":     power2Divisions,
 }
 
-func allocatorOptions(value string, _ Runtime) (string, bool, string) {
+// Every release refuses these beside expandable_segments:True, which does more against fragmentation.
+var notWithExpandableSegments = []string{"garbage_collection_threshold", "max_split_size_mb"}
+
+func allocatorOptions(value string, release Release) (string, bool, string) {
+	options := splitOutsideBrackets(strings.ReplaceAll(value, " ", ""))
+	expandable := slices.ContainsFunc(options, func(option string) bool {
+		return strings.EqualFold(option, "expandable_segments:True")
+	})
 	var kept, dropped []string
-	for _, option := range splitOutsideBrackets(strings.ReplaceAll(value, " ", "")) {
-		if key, _, _ := strings.Cut(option, ":"); slices.Contains(sharedAllocatorKeys, key) {
-			kept = append(kept, option)
-		} else {
+	for _, option := range options {
+		key, _, _ := strings.Cut(option, ":")
+		needs, shared := sharedAllocatorKeys[key]
+		switch {
+		case !shared:
 			dropped = append(dropped, key)
+		case !release.has(needs):
+			dropped = append(dropped, key+" (not in torch_npu "+release.Version+")")
+		case expandable && slices.Contains(notWithExpandableSegments, key):
+			dropped = append(dropped, key+" (refused beside expandable_segments)")
+		default:
+			kept = append(kept, option)
 		}
 	}
 	warning := ""

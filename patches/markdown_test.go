@@ -24,13 +24,14 @@ These are all the changes that the groups ~cuda~, ~device~, ~runtime~, ~fsdp~ an
 
 | Action | What happens to the target |
 |---|---|
-| alias | It becomes another object: for a name in ~torch.cuda~, its counterpart in ~torch.npu~. |
+| alias | It becomes another object. |
+| fit | Its NPU counterpart serves it, under CUDA's signature. Where that lacks an argument, one that *tunes* is dropped with a warning, a *moot* one is dropped in silence, and any other raises unless it has its default. |
 | answer | The calling module decides whether the NPU's version or the original runs. |
 | translate | The listed argument is rewritten, and no other. |
 | wrap | A function of this package takes its place. |
 | install | A change that is more than one attribute is made, and undone on revert. |
 
-An *optional* name is one that not every release of torch or torch_npu has. Where it is missing, ~status()~ calls the entry ~absent~. Any other missing name is an error.
+An *optional* name is one that not every release of torch or torch_npu has. Where it is missing, ~status()~ calls the entry ~absent~. A name to *fit* that only torch_npu lacks raises that it is unsupported. Any other entry that fails is left out with a warning, unless it is *essential*: then its group is not applied.
 `
 
 func TestThePageInDocsIsCurrent(t *testing.T) {
@@ -60,10 +61,19 @@ func renderPage() string {
 			fmt.Fprintf(&page, "| %s | %s |\n", strings.Join(names, ", "), describe(row[0]))
 		}
 	}
-	page.WriteString("\n## Variables that are followed\n\n| Ascend's | Follows | Unless this is set |\n|---|---|---|\n")
+	page.WriteString("\n## Variables that are followed\n\n| Ascend's | Follows | Unless this is set | Releases of the vendor's |\n|---|---|---|---|\n")
 	for _, c := range counterparts {
-		fmt.Fprintf(&page, "| %s | %s | %s |\n", code(c.name), code(c.from...), code(strings.Fields(c.unless)...))
+		releases := c.with.describe()
+		if c.without != "" {
+			releases = "The others"
+		}
+		fmt.Fprintf(&page, "| %s | %s | %s | %s |\n", code(c.name), code(c.from...), code(strings.Fields(c.unless)...), releases)
 	}
+	page.WriteString("\n| Allocator option that is passed on | Releases of the vendor's |\n|---|---|\n")
+	for _, key := range slices.Sorted(maps.Keys(sharedAllocatorKeys)) {
+		fmt.Fprintf(&page, "| %s | %s |\n", code(key), sharedAllocatorKeys[key].describe())
+	}
+	page.WriteString("\nA listed release counts with its later post-releases. The built-in runtime is like the newest.\n")
 	fmt.Fprintf(&page, "\n## Packages that hear the truth\n\nThese have a path for NPUs: %s.\n\nThese would build or load NVIDIA kernels: %s.\n",
 		code(strings.Fields(knowNPUs)...), code(strings.Fields(needNVIDIA)...))
 	return page.String()
@@ -87,11 +97,27 @@ func describe(e Entry) string {
 	if e.Presence != "" {
 		action += ", optional"
 	}
+	if e.Essential {
+		action += ", essential"
+	}
+	if e.Tuning != nil {
+		action += "; tunes: " + code(e.Tuning...)
+	}
+	if e.Moot != nil {
+		action += "; moot: " + code(e.Moot...)
+	}
 	conditions := strings.Fields(e.Versions.String())
 	if e.Runtime != "" {
 		conditions = append(conditions, string(e.Runtime))
 	}
 	return action + " | " + code(conditions...) + " | " + e.Reason
+}
+
+func (f feature) describe() string {
+	if f == "" || f == everywhere {
+		return "All"
+	}
+	return strings.ReplaceAll(string(f), " ", ", ") + " and all later"
 }
 
 func code(words ...string) string {

@@ -15,6 +15,10 @@ type Action string
 const (
 	// Alias makes the target the very object that Source names.
 	Alias Action = "alias"
+	// Fit is Alias under the target's own signature. An argument that Source lacks
+	// raises unless it has its default, or the entry lists it as Tuning or Moot.
+	// Where an Optional entry has no source, the target raises that it is unsupported.
+	Fit Action = "fit"
 	// Answer runs Source for the entry's Callers, and the original for all others.
 	Answer Action = "answer"
 	// Translate rewrites the entry's Arguments, and no others, before the original runs.
@@ -31,6 +35,7 @@ type Kind string
 // The kinds of argument.
 const (
 	DeviceType  Kind = "device_type"
+	DeviceIndex Kind = "device_index"
 	Backend     Kind = "backend"
 	MapLocation Kind = "map_location"
 	Activities  Kind = "activities"
@@ -67,13 +72,24 @@ type Entry struct {
 	Action    Action          `json:"action"`
 	Source    string          `json:"source"`
 	Arguments map[string]Kind `json:"arguments"`
+	// Fallback takes the place of Source in the releases that lack that.
+	Fallback string `json:"fallback"`
+	// Renamed gives the NPU's name for each of CUDA's parameters that has another.
+	Renamed map[string]string `json:"renamed"`
+	// Tuning parameters change no result, so Fit may drop them with a warning.
+	Tuning []string `json:"tuning"`
+	// Moot parameters make no difference on an NPU, so Fit may drop them in silence.
+	Moot []string `json:"moot"`
 	// Callers are the modules that Answer answers. None means the user's code:
 	// every module outside NPUAware.
 	Callers  []string `json:"callers"`
 	Versions Versions `json:"versions"`
 	Runtime  Runtime  `json:"runtime"`
 	Presence Presence `json:"presence"`
-	Reason   string   `json:"reason"`
+	// A group is not applied without its Essential entries. Any other entry that
+	// fails is left out, with a warning.
+	Essential bool   `json:"essential"`
+	Reason    string `json:"reason"`
 }
 
 type area struct {
@@ -85,8 +101,8 @@ type area struct {
 func Table() []Entry {
 	var table []Entry
 	for _, a := range []area{
-		{"cuda", "Device strings", deviceStrings()},
-		{"cuda", "Environment", environmentVariables()},
+		{"cuda", "Device strings", essential(deviceStrings())},
+		{"cuda", "Environment", essential(environmentVariables())},
 		{"cuda", "Is this CUDA?", questions()},
 		{"cuda", "torch.cuda", cudaNamespace()},
 		{"cuda", "Tensors and checkpoints", tensors()},
@@ -96,10 +112,10 @@ func Table() []Entry {
 		{"cuda", "Custom ops", customOps()},
 		{"cuda", "Compilers", compilers()},
 		{"device", "The built-in device", builtinDevice()},
-		{"runtime", "The built-in torch_npu", builtinTorchNPU()},
-		{"runtime", "The built-in hccl", builtinHCCL()},
-		{"runtime", "The built-in runtime on torch 2.0", builtinOnTorch20()},
-		{"fsdp", "FSDP", fsdp()},
+		{"runtime", "The built-in torch_npu", essential(builtinTorchNPU())},
+		{"runtime", "The built-in hccl", essential(builtinHCCL())},
+		{"runtime", "The built-in runtime on torch 2.0", essential(builtinOnTorch20())},
+		{"fsdp", "FSDP", essential(fsdp())},
 		{"deepspeed", "DeepSpeed", deepSpeed()},
 	} {
 		for _, entry := range a.entries {
@@ -119,14 +135,22 @@ func Table() []Entry {
 func dotted(reference string) string { return strings.Replace(reference, ":", ".", 1) }
 
 // each returns a copy of the pattern for every name in a space-separated list,
-// with the name in place of the "*" in its target and source.
+// with the name in place of the "*" in its name, target and source.
 func each(names string, pattern Entry) []Entry {
 	var entries []Entry
 	for name := range strings.FieldsSeq(names) {
 		entry := pattern
+		entry.Name = strings.Replace(pattern.Name, "*", name, 1)
 		entry.Target = strings.Replace(pattern.Target, "*", name, 1)
 		entry.Source = strings.Replace(pattern.Source, "*", name, 1)
 		entries = append(entries, entry)
+	}
+	return entries
+}
+
+func essential(entries []Entry) []Entry {
+	for i := range entries {
+		entries[i].Essential = true
 	}
 	return entries
 }

@@ -26,6 +26,7 @@ func TestEveryEntryIsWellFormed(t *testing.T) {
 			assert.Regexp(t, reference, e.Source, e.Name)
 			assert.Empty(t, e.Arguments, e.Name)
 		}
+		assert.True(t, e.Action == Fit || e.Fallback == "" && e.Renamed == nil && e.Tuning == nil && e.Moot == nil, e.Name)
 		assert.True(t, e.Callers == nil || e.Action == Answer, e.Name)
 		assert.True(t, e.Presence != Created || e.Action == Alias, e.Name)
 		for _, bound := range []string{e.Versions.Since, e.Versions.Before} {

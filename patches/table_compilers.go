@@ -8,25 +8,25 @@ func compilers() []Entry {
 		[]Entry{
 			{
 				Target: "torch._dynamo.variables.tensor:TensorVariable.method_attr_is_cuda", Action: Wrap,
-				Source: "._dynamo:is_cuda", Versions: since("2.5"), Reason: sameAnswers,
+				Source: "._dynamo:is_cuda", Versions: since("2.4"), Reason: sameAnswers,
 			},
 			{
 				Target: "torch._dynamo.variables.tensor:TensorVariable.call_method", Action: Wrap,
-				Source: "._dynamo:convert_by_name", Versions: since("2.5"),
+				Source: "._dynamo:convert_by_name", Versions: since("2.4"),
 				Reason: "A graph can hold the name of a legacy tensor type, but not the NPU's class.",
 			},
 			{
 				Target: "torch._dynamo.variables.constant:ConstantVariable", Action: Install,
-				Source: "._dynamo:trace_device_type", Versions: since("2.5"), Reason: sameAnswers,
+				Source: "._dynamo:trace_device_type", Versions: since("2.4"), Reason: sameAnswers,
 			},
 			{
 				Target: "torch._dynamo.variables.torch:constant_fold_functions", Action: Install,
-				Source: "._dynamo:fold_replacements", Versions: since("2.5"),
+				Source: "._dynamo:fold_replacements", Versions: since("2.4"),
 				Reason: "A patched query is folded like its original, and breaks no graph.",
 			},
 			{
 				Target: "torch._dynamo.eval_frame:skip_code", Action: Install, Source: "._dynamo:leave_answers_uncompiled",
-				Versions: since("2.5"), Reason: "An answer depends on its caller's frame, which compiling it would hide.",
+				Versions: since("2.4"), Reason: "An answer depends on its caller's frame, which compiling it would hide.",
 			},
 		},
 		each("include_paths library_paths", Entry{

@@ -4,12 +4,14 @@ import "slices"
 
 func distributed() []Entry {
 	const c10d = "torch.distributed.distributed_c10d"
+	const groupDst = "The vendor replaces it with a function that lacks `group_dst`."
 	backend := map[string]Kind{"backend": Backend}
 	return slices.Concat(
 		[]Entry{
 			{
 				Target: c10d + ":Backend.__new__", Action: Translate, Arguments: map[string]Kind{"name": Backend},
-				Reason: "Every call that makes a group reads its backend string here, whenever it was imported.",
+				Essential: true,
+				Reason:    "Every call that makes a group reads its backend string here, whenever it was imported.",
 			},
 			{
 				Target: c10d + ":BackendConfig.__init__", Action: Translate, Arguments: backend,
@@ -21,6 +23,20 @@ func distributed() []Entry {
 				Reason: "Gloo takes CUDA's tensors but not the NPU's, so in the user's groups HCCL carries those.",
 			},
 			{
+				Target: "torch.distributed:ProcessGroup.barrier", Action: Wrap, Source: "._distributed:gloo_barrier_on_the_host",
+				Versions: since("2.7"), Reason: "A `gloo` group that is bound to a device would wait in HCCL, whose timeouts are far shorter.",
+			},
+			{
+				Target: c10d + ":_shutdown_backend", Action: Wrap, Source: "._distributed:shut_down_nothing",
+				Versions: before("2.7"), Runtime: Vendor, Presence: Optional,
+				Reason: "In a CUDA build it would take HCCL for NCCL, and call a method that only that has.",
+			},
+			{
+				Name: "ProcessGroupNCCL.Options", Target: "torch_npu:_C._distributed_c10d.ProcessGroupHCCL.Options", Action: Install,
+				Source: "._distributed:take_nccl_options", Versions: since("2.1"),
+				Reason: "HCCL's options take no argument, and have no `config`. What is set in that is ignored, with a warning.",
+			},
+			{
 				Target: "torch.nn.parallel.distributed:DistributedDataParallel._check_comm_hook", Action: Wrap,
 				Source: "._distributed:allow_bf16_hooks", Reason: "It would refuse the bfloat16 hooks in a build without NCCL.",
 			},
@@ -30,6 +46,16 @@ func distributed() []Entry {
 				Reason: "A mesh keeps its device type as text, and compares tensors' devices with it.",
 			},
 		},
+		// On the built-in runtime, this stands in front of the finding that the vendor's would refuse the call.
+		each("gather", Entry{
+			Target: "torch.distributed:*", Action: Wrap, Source: "._distributed:*", Versions: since("2.6"), Reason: groupDst,
+		}),
+		each("distributed:gather_object distributed.distributed_c10d:gather_object", Entry{
+			Target: "torch.*", Action: Wrap, Source: "._distributed:gather_object", Versions: since("2.6"), Runtime: Vendor, Reason: groupDst,
+		}),
+		each("gather", Entry{
+			Target: c10d + ":*", Action: Wrap, Source: "._distributed:*", Versions: since("2.6"), Runtime: Vendor, Reason: groupDst,
+		}),
 		alsoIn(c10d, []Entry{
 			{
 				Target: "torch.distributed:ProcessGroupNCCL", Action: Alias, Presence: Created,

@@ -18,11 +18,18 @@ func profiling() []Entry {
 				Target: "torch.autograd.profiler:profile.__init__", Action: Wrap, Source: "._profiling:autograd_profile",
 				Versions: since("2.7"), Runtime: Builtin, Reason: activity,
 			},
-			{Target: "torch.profiler:profile", Action: Wrap, Source: "._profiling:vendor_profile", Runtime: Vendor, Reason: vendors},
+			{
+				Target: "torch.profiler:profile", Action: Fit, Source: "._vendor_profiler:profile", Runtime: Vendor,
+				Reason: vendors,
+				Tuning: []string{"custom_trace_id_callback", "execution_trace_observer", "post_processing_timeout_s"},
+			},
+			{
+				Target: "torch.profiler:tensorboard_trace_handler", Action: Fit, Source: "torch_npu.profiler:tensorboard_trace_handler",
+				Tuning: []string{"use_gzip"}, Runtime: Vendor, Reason: vendors,
+			},
+			{Target: "torch.profiler:schedule", Action: Wrap, Source: "._vendor_profiler:schedule", Runtime: Vendor, Reason: vendors},
+			{Target: "torch.profiler:ProfilerAction", Action: Alias, Source: "torch_npu.profiler:ProfilerAction", Runtime: Vendor, Reason: vendors},
 		},
-		each("schedule tensorboard_trace_handler ProfilerAction", Entry{
-			Target: "torch.profiler:*", Action: Alias, Source: "torch_npu.profiler:*", Runtime: Vendor, Reason: vendors,
-		}),
 		[]Entry{{
 			Name: "torch.cuda.nvtx", Target: "torch.cuda.nvtx:_nvtx", Action: Alias, Source: "._profiling:nvtx",
 			Reason: "NVTX marks and ranges become Ascend's, which are called MSTX.",

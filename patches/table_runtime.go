@@ -19,10 +19,16 @@ func onBuiltin(entries ...[]Entry) []Entry {
 func builtinTorchNPU() []Entry {
 	const vendors = "The vendor's `torch_npu` adds it."
 	const tests = "After `import torch_npu.testing`, torch's tests for CUDA run on the NPU, as with the vendor's."
+	const stricter = "The vendor's takes less, so a call that it would refuse or misread is a finding."
 	newer := since("2.7")
 	return onBuiltin([]Entry{
 		{Target: "torch.version:cann", Action: Alias, Source: fits + "vendor_names:cann", Presence: Created, Reason: vendors},
 		{Target: "torch.nn:Module.cast_weight", Action: Alias, Source: "torch_npu.utils._module:cast_weight", Presence: Created, Reason: vendors},
+		{
+			Name: "the argument of Module.npu", Target: "torch.nn:Module.npu", Action: Wrap, Source: fits + "leniencies:module_npu",
+			Versions: newer, Reason: stricter,
+		},
+		{Target: "torch.distributed:gather", Action: Wrap, Source: fits + "leniencies:gather", Versions: newer, Reason: stricter},
 		{
 			Target: "torch:_storage_classes", Action: Install, Source: fits + "tensors:list_storage_types",
 			Reason: "`torch.npu.FloatStorage` and its kin are storage types only if they are listed here.",

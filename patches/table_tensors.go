@@ -10,7 +10,7 @@ func tensors() []Entry {
 	return slices.Concat(
 		[]Entry{
 			{
-				Target: "torch:Tensor.cuda", Action: Wrap, Source: "._tensors:cuda",
+				Target: "torch:Tensor.cuda", Action: Wrap, Source: "._tensors:cuda", Essential: true,
 				Reason: "It moves to the NPU. Modules move through it.",
 			},
 			{
@@ -19,11 +19,16 @@ func tensors() []Entry {
 			},
 			{
 				Target: "torch.nn:Module.cuda", Action: Wrap, Source: "._tensors:module_cuda", Runtime: Vendor,
-				Reason: "The vendor's `Module.npu` also casts weights to the card's formats.",
+				Reason: "It goes through the vendor's `Module.to`, which casts weights to the card's formats. `Module.npu` ignores or refuses most devices.",
 			},
 			{
 				Target: "torch:Tensor.to", Action: Wrap, Source: "._tensors:to", Versions: before("2.3"),
 				Reason: "These releases take a bare index to mean CUDA.",
+			},
+			{
+				Target: "torch.nn.parameter:UninitializedTensorMixin._allowed_methods", Action: Install,
+				Source: "._tensors:let_lazy_parameters_move", Versions: before("2.3"),
+				Reason: "A lazy module's parameters know `to` by identity, and would refuse its wrapper.",
 			},
 			{Target: "torch:Tensor.type", Action: Wrap, Source: "._tensors:type_", Reason: legacy},
 			{Target: "torch:set_default_tensor_type", Action: Install, Source: "._tensors:default_to_npu_types", Reason: legacy},
@@ -68,6 +73,11 @@ func mixedPrecision() []Entry {
 				Arguments: device, Versions: since("2.3"), Runtime: Builtin, Reason: disabled,
 			},
 			{
+				Target: "torch.distributed.fsdp.sharded_grad_scaler:ShardedGradScaler", Action: Wrap,
+				Source: "._autocast:sharded_grad_scaler", Versions: since("2.3"), Runtime: Vendor,
+				Reason: "The vendor replaces it with a class that, in most releases, takes no device.",
+			},
+			{
 				Target: "torch.amp.autocast_mode:_cast", Action: Translate, Arguments: deviceType, Versions: since("2.4"),
 				Reason: "`custom_fwd` casts only the inputs on the device that it was given.",
 			},
@@ -77,17 +87,25 @@ func mixedPrecision() []Entry {
 				Reason: "Mixed precision is available when an NPU is.",
 			},
 			{
-				Target: "torch.cuda.amp:autocast", Action: Alias, Source: "torch_npu.npu.amp:autocast",
+				Target: "torch.cuda.amp:autocast", Action: Fit, Source: "torch_npu.npu.amp:autocast",
 				Versions: before("2.1"), Runtime: Vendor, Reason: older,
 			},
 			{
-				Target: "torch.cuda.amp:GradScaler", Action: Alias, Source: "torch_npu.npu.amp:GradScaler",
+				Target: "torch.cuda.amp:GradScaler", Action: Fit, Source: "torch_npu.npu.amp:GradScaler",
 				Versions: before("2.3"), Runtime: Vendor, Reason: older,
 			},
 		},
 		each("custom_fwd custom_bwd", Entry{
-			Target: "torch.cuda.amp:*", Action: Alias, Source: "torch_npu.npu.amp:*",
+			Target: "torch.cuda.amp:*", Action: Fit, Source: "torch_npu.npu.amp:*",
 			Versions: before("2.4"), Runtime: Vendor, Reason: implicit,
+		}),
+		each("is_autocast_enabled set_autocast_enabled", Entry{
+			Name: "torch.* before 2.4", Target: "torch:*", Action: Answer, Source: "torch.npu:*",
+			Versions: before("2.4"), Runtime: Vendor, Reason: implicit,
+		}),
+		each("get set", Entry{
+			Name: "torch.*_autocast_gpu_dtype before 2.4", Target: "torch:*_autocast_gpu_dtype", Action: Answer,
+			Source: "torch.npu:*_autocast_dtype", Versions: before("2.4"), Runtime: Vendor, Reason: implicit,
 		}),
 		each("is_autocast_enabled set_autocast_enabled get_autocast_gpu_dtype set_autocast_gpu_dtype", Entry{
 			Target: "torch:*", Action: Wrap, Source: "._autocast:*", Versions: since("2.4"), Reason: implicit,

@@ -47,15 +47,15 @@ func (v Versions) String() string {
 	return v.Package + strings.Join(bounds, ",")
 }
 
-var releasePattern = regexp.MustCompile(`^v?(\d{1,9})(?:\.(\d{1,9}))?(?:\.(\d{1,9}))?`)
+var releasePattern = regexp.MustCompile(`^v?(\d{1,9})(?:\.(\d{1,9}))?(?:\.(\d{1,9}))?(?:\.post(\d{1,9}))?`)
 
-// release returns a version's major, minor and patch numbers, or nil.
+// release returns a version's major, minor, patch and post-release numbers, or nil.
 func release(version string) []int {
 	match := releasePattern.FindStringSubmatch(version)
 	if match == nil {
 		return nil
 	}
-	numbers := make([]int, 3)
+	numbers := make([]int, 4)
 	for i, digits := range match[1:] {
 		numbers[i], _ = strconv.Atoi(digits) // a missing part is zero
 	}

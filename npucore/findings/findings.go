@@ -16,6 +16,7 @@ const (
 	CPUFallback        Kind = "cpu_fallback"
 	Collective         Kind = "collective"
 	Shape              Kind = "shape"
+	Interface          Kind = "interface"
 	StreamRace         Kind = "stream_race"
 	MemoryReuse        Kind = "memory_reuse"
 	UnwaitedCollective Kind = "unwaited_collective"
@@ -57,6 +58,7 @@ var kinds = map[Kind]struct {
 	CPUFallback:        {Slows, "Keep it out of the hot path, or compose it from ops that have NPU kernels."},
 	Collective:         {Fails, "Cast the tensor to float32 or int32, and reduce with SUM, MIN or MAX."},
 	Shape:              {Fails, "Keep the call within that limit, or use the unfused PyTorch ops."},
+	Interface:          {Fails, "Call it as the vendor's torch_npu does."},
 	StreamRace:         {Corrupts, "Make the later stream wait for the earlier one, with wait_stream or wait_event."},
 	MemoryReuse:        {Corrupts, "Call tensor.record_stream(stream) for each other stream that uses the tensor, or wait for that stream before freeing it."},
 	UnwaitedCollective: {Corrupts, "Call wait() on the collective's work before touching its tensors."},

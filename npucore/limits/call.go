@@ -17,6 +17,8 @@ const (
 	Aten  = "aten::"
 	Fused = "npu::"
 	HCCL  = "hccl:"
+	// Python holds no ops, but ways to call Python functions.
+	Python = "torch_npu:"
 )
 
 // ParseOp takes a name such as "aten::add_.Tensor" or "hccl:all_reduce".

@@ -45,6 +45,8 @@ func For(chip chips.Chip, op Op) []Rule {
 		return fusedRules(chip, op)
 	case HCCL:
 		return collectiveRules(chip, op)
+	case Python:
+		return pythonRules(op)
 	}
 	return nil
 }

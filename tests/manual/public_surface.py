@@ -20,7 +20,10 @@ OURS = ("torch_npu", "torch_npu_go")
 
 def parameters(function):
     """Names and kinds, and defaults where they are plain values."""
-    signature = inspect.signature(function)
+    # The mapping adds CUDA's parameters to some methods, and those vary with the version of torch.
+    signature = inspect.signature(
+        inspect.unwrap(function) if inspect.isfunction(function) else function
+    )
     plain = (bool, int, float, str, tuple, type(None), torch.dtype)
     bare = [
         parameter.replace(

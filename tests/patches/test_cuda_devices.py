@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 
 import torch_npu_go
 from support.processes import run_fresh, run_python
-from torch_npu_go.patches._engine import table
 
 import torch_npu  # isort: skip
 
@@ -138,27 +137,6 @@ def test_every_layer_that_takes_a_device():
         assert {p.device for p in module.parameters()} <= {NPU1}, layer
         built += 1
     assert built > 30
-
-
-def keywords_that_aliases_lose():
-    torch_npu_go.patches.revert("cuda")
-    lost = {}
-    for entry in table.entries():
-        if entry.module == "torch.cuda" and entry.action in ("alias", "answer"):
-            name = entry.target.partition(":")[2]
-            cuda, npu = getattr(torch.cuda, name, None), getattr(torch.npu, name, None)
-            if name.startswith("_") or not (inspect.isfunction(cuda) and inspect.isfunction(npu)):
-                continue
-            wanted, given = (list(inspect.signature(f).parameters) for f in (cuda, npu))
-            if given[: len(wanted)] != wanted:
-                lost[name] = wanted, given
-    return lost
-
-
-def test_each_alias_takes_cudas_arguments():
-    assert run_fresh(keywords_that_aliases_lose).keys() <= {
-        "make_graphed_callables"
-    }  # the vendor has fewer
 
 
 def test_capability_and_properties_agree():

@@ -27,9 +27,16 @@ def needed():
     return [e for e in ours if importlib.util.find_spec(e.module.partition(".")[0])]
 
 
+def target_of(entry):
+    try:
+        return slots.slot(entry.target).get()
+    except slots.MissingName:  # the release lacks even its class
+        return slots.NOTHING
+
+
 def targets():
     """What the target of each needed entry is now, in the modules that are loaded."""
-    return {e: slots.slot(e.target).get() for e in needed() if e.module in sys.modules}
+    return {e: target_of(e) for e in needed() if e.module in sys.modules}
 
 
 def walk_the_table():
@@ -93,8 +100,9 @@ def cuda_targets_left_out():
     return [name for name, state in states("cuda").items() if state == "absent" and name in present]
 
 
-def test_the_builtin_runtime_has_a_counterpart_for_each_optional_name():
-    assert run_fresh(cuda_targets_left_out) == []
+def test_the_builtin_runtime_has_a_counterpart_for_each_optional_name_that_the_vendor_has():
+    lacking = {e.name for e in table.entries() if e.reason.startswith("No release has")}
+    assert set(run_fresh(cuda_targets_left_out)) <= lacking
 
 
 def wrappers_that_show():
@@ -135,11 +143,27 @@ def apply_with_two_targets_missing():
     return str(raised.value)
 
 
-def test_a_group_with_missing_targets_names_them_all_and_changes_nothing():
+def test_a_group_that_lacks_an_essential_target_names_all_failures_and_changes_nothing():
     message = run_fresh(apply_with_two_targets_missing)
     assert "there is no torch.cuda.set_device" in message
     assert "there is no torch.cuda.seed_all" in message
     assert "TORCH_NPU_GO_CUDA=0" in message
+
+
+def apply_with_a_lesser_target_missing():
+    patches.revert("cuda")
+    with slots.slot("torch.cuda:seed_all").holding(slots.NOTHING):
+        with pytest.warns(RuntimeWarning, match="torch.cuda.seed_all: there is no") as warned:
+            patches.apply("cuda")
+        assert len(warned) == 1 and torch.ones(1).cuda(1).is_cuda
+        failed = [name for name, state in states("cuda").items() if state == "failed"]
+        patches.revert("cuda")
+    patches.apply("cuda")
+    return failed, states("cuda")["torch.cuda.seed_all"]
+
+
+def test_any_other_entry_that_fails_costs_only_itself():
+    assert run_fresh(apply_with_a_lesser_target_missing) == (["torch.cuda.seed_all"], "applied")
 
 
 def import_libraries_later(folder):
@@ -147,9 +171,10 @@ def import_libraries_later(folder):
     (folder / "changed.py").write_text("def first(): ...\n")
     sys.path.insert(0, str(folder))
     like = next(entry for entry in table.entries() if entry.name == "torch.cuda.init")
+    like = dataclasses.replace(like, group="trial", action="alias", source="os:getpid")
     rows = [
-        dataclasses.replace(like, group="trial", name=target, target=target, source="os:getpid")
-        for target in ("sound:first", "changed:first", "changed:second")
+        dataclasses.replace(like, name=target, target=target, essential=target == "changed:second")
+        for target in ("sound:first", "sound:second", "changed:first", "changed:second")
     ]
     table.entries = lambda: rows
 
@@ -157,7 +182,8 @@ def import_libraries_later(folder):
     assert set(states("trial").values()) == {"pending"}
     assert "sound" not in sys.modules
 
-    from sound import first
+    with pytest.warns(RuntimeWarning, match="there is no sound.second"):
+        from sound import first
 
     assert first is os.getpid
     assert type(sys.modules["sound"].__loader__) is importlib.machinery.SourceFileLoader
@@ -175,6 +201,7 @@ def import_libraries_later(folder):
 def test_a_library_is_patched_when_it_is_imported_and_a_miss_is_reported(tmp_path):
     assert run_fresh(import_libraries_later, tmp_path) == {
         "sound:first": "applied",
+        "sound:second": "failed",
         "changed:first": "failed",
         "changed:second": "failed",
     }

@@ -6,7 +6,7 @@ These run in the middle of dynamo's own import, so they import none of it.
 import contextlib
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import torch
@@ -74,9 +74,11 @@ def trace_device_type(variable: Slot) -> Iterator[None]:
 def fold_replacements(folded: Slot) -> Iterator[None]:
     """Dynamo lists, by identity, the functions that it folds, and which of a pair it met depends
     on when it was imported. Both stay listed after a revert, which is harmless."""
-    for table in (folded.get(), folded.owner.constant_fold_functions_need_guards):
+    guarded = getattr(folded.owner, "constant_fold_functions_need_guards", {})  # from torch 2.6
+    for table in (folded.get(), guarded):
         for pair in actions.swaps.values():
-            if all(map(callable, pair)) and any(function in table for function in pair):
+            can_be_listed = all(callable(f) and isinstance(f, Hashable) for f in pair)
+            if can_be_listed and any(function in table for function in pair):
                 table.update(dict.fromkeys(pair))
     yield
 

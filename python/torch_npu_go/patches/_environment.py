@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -36,7 +37,8 @@ def follow(putenv: Slot) -> Iterator[None]:
 
 
 def _derive() -> None:
-    _carry_out(core.call("derive_variables", runtime=runtime.name()))
+    version = getattr(sys.modules["torch_npu"], "__version__", "")
+    _carry_out(core.call("derive_variables", runtime=runtime.name(), version=str(version)))
 
 
 def _carry_out(changes: dict[str, Any]) -> None:

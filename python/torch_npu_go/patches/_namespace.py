@@ -1,8 +1,13 @@
 """The parts of `torch.cuda` that cannot simply be `torch.npu`'s."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
+
+import torch
+
+from _torch_npu_go import core
 
 from .._compat import compile_time_constant
 from ._engine.slots import NOTHING, Slot, load
@@ -13,6 +18,11 @@ _CAPABILITY = 8, 0
 
 def _npu(name: str) -> Any:
     return load(f"torch.npu:{name}")
+
+
+@functools.cache
+def _known_of(chip: str) -> dict[str, int]:
+    return dict(core.call("chip_properties", text=chip))
 
 
 class DeviceProperties:
@@ -26,6 +36,10 @@ class DeviceProperties:
 
     def __init__(self, npu_properties: Any) -> None:
         self._npu_properties = npu_properties
+        self.gcnArchName = npu_properties.name
+        for name, value in _known_of(npu_properties.name).items():
+            if getattr(npu_properties, name, None) is None:  # up to torch_npu 2.5
+                setattr(self, name, value)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_npu_properties"), name)
@@ -47,16 +61,49 @@ def get_device_name(_: object) -> Callable[..., str]:
     return compile_time_constant(lambda device=None: _npu("get_device_name")(device))
 
 
-def can_device_access_peer(_: object) -> Callable[..., bool]:
-    return lambda device, peer_device: _npu("can_device_access_peer")(device, peer_device)
+def do_nothing() -> None:
+    """The counterpart of a function that has no work on this release."""
+
+
+def never() -> bool:
+    return False
+
+
+class StreamContext:
+    """For torch_npu 2.4, which has only the function."""
+
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+
+    def __enter__(self) -> None:
+        self._selected = _npu("stream")(self.stream)
+        self._selected.__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        self._selected.__exit__(*exception)
+
+
+def device_memory_used(_: object) -> Callable[..., int]:
+    def used(device: Any = None) -> int:
+        free, total = torch.cuda.mem_get_info(device)
+        return total - free
+
+    return used
 
 
 def memory_snapshot(_: object) -> Callable[..., Any]:
-    def snapshot(mempool_id: Any = None, include_traces: bool = True) -> Any:
-        # The segments are the same either way: leaving traces out only saves time on CUDA.
-        return _npu("memory_snapshot")(*([] if mempool_id is None else [mempool_id]))
+    return lambda mempool_id=None, include_traces=True: _segments(mempool_id)
 
-    return snapshot
+
+def pool_snapshot(self: Any, include_traces: bool = True) -> list[dict[str, Any]]:
+    """The segments of this pool."""
+    return _segments(self.id)
+
+
+def _segments(pool: Any) -> list[dict[str, Any]]:
+    """They are the same with or without traces: leaving those out only saves time on CUDA."""
+    segments = _npu("memory_snapshot")()
+    return [s for s in segments if pool is None or s["segment_pool_id"] == tuple(pool)]
 
 
 def use_mem_pool(original: object) -> Any:
@@ -77,7 +124,7 @@ def exchange_device(_: object) -> Callable[[int], int]:
 
 
 def get_stream_from_external(_: object) -> Callable[..., Any]:
-    return lambda data_ptr, device=None: _npu("ExternalStream")(data_ptr, device)
+    return lambda data_ptr, device=None: torch.cuda.ExternalStream(data_ptr, device)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """The profilers, and NVTX."""
 
 import threading
-import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -17,27 +16,6 @@ def autograd_profile(original: Callable[..., None]) -> Callable[..., None]:
         original(self, *args, **{**kwargs, "use_device": arguments.device_type(device)})
 
     return initialize
-
-
-def vendor_profile(_: object) -> type:
-    vendors: Any = load("torch_npu.profiler:profile")
-    activity = load("torch_npu.profiler:ProfilerActivity")
-    own_config = load("torch_npu.profiler:_ExperimentalConfig")
-
-    class profile(vendors):  # type: ignore[misc]
-        """The vendor's profiler, which also takes PyTorch's activities and options."""
-
-        def __init__(self, *, activities: Any = None, **options: Any) -> None:
-            if not isinstance(options.get("experimental_config"), own_config | None):
-                del options["experimental_config"]
-                warnings.warn(
-                    "The NPU's profiler ignores CUDA's experimental_config.", stacklevel=2
-                )
-            if activities is not None:
-                activities = [activity.CPU if a.name == "CPU" else activity.NPU for a in activities]
-            super().__init__(activities=activities, **options)
-
-    return profile
 
 
 class _Nvtx(threading.local):

@@ -27,6 +27,14 @@ def as_npu(device: Any) -> Any:
     return torch.device("npu", device) if is_index else device
 
 
+def _card(device: Any) -> torch.device:
+    """The NPU that the argument of a `cuda` method names."""
+    named = torch.device("npu" if device is None else as_npu(device))
+    if named.type not in ("npu", "cuda"):
+        raise RuntimeError("Invalid device, must be cuda device")
+    return torch.device("npu", named.index) if named.type == "cuda" else named
+
+
 def move_to_npu(
     self: torch.Tensor,
     device: Any = None,
@@ -34,12 +42,7 @@ def move_to_npu(
     *,
     memory_format: torch.memory_format = torch.preserve_format,
 ) -> torch.Tensor:
-    device = torch.device("npu" if device is None else as_npu(device))
-    if device.type not in ("npu", "cuda"):
-        raise RuntimeError("Invalid device, must be cuda device")
-    if device.type == "cuda":
-        device = torch.device("npu", device.index)
-    return self.to(device, non_blocking=non_blocking, memory_format=memory_format)
+    return self.to(_card(device), non_blocking=non_blocking, memory_format=memory_format)
 
 
 def cuda(_: object) -> Callable[..., torch.Tensor]:
@@ -56,7 +59,7 @@ def sequence_cuda(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def module_cuda(_: object) -> Callable[..., torch.nn.Module]:
-    return lambda self, device=None: self.npu(device)
+    return lambda self, device=None: torch.nn.Module.to(self, _card(device))
 
 
 def to(original: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
@@ -68,6 +71,12 @@ def to(original: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
         return original(self, *args, **kwargs)
 
     return move
+
+
+@contextlib.contextmanager
+def let_lazy_parameters_move(allowed: Slot) -> Iterator[None]:
+    with allowed.holding([*allowed.get(), torch.Tensor.to]):
+        yield
 
 
 def type_(original: Callable[..., Any]) -> Callable[..., Any]:

@@ -61,7 +61,7 @@ _GPU_PACKAGES = {
 }
 _NO_COUNTERPART = re.compile(
     r"torch\.(_C\._(cuda|nccl)_\w+|autograd\.profiler\.emit_nvtx|cuda\.(nccl\.\w+|gds\.\w+"
-    r"|temperature|power_draw|clock_rate|memory_usage|device_memory_used"
+    r"|temperature|power_draw|clock_rate|memory_usage"
     r"|(memory\.)?(list_gpu_processes|CUDAPluggableAllocator)))"
 )
 _BUILD_FACTS = (

@@ -8,11 +8,13 @@ from typing import Any
 
 from torch.jit import _builtins as script_builtins
 
-from . import arguments, callers, slots
+from . import arguments, callers, fitting, slots
 from .table import Entry
 
 # The original and the replacement of each attribute that is replaced now.
 swaps: dict[Entry, tuple[Any, Any]] = {}
+# The entries whose targets now only raise, with what is missing.
+unsupported: dict[Entry, str] = {}
 
 
 @contextlib.contextmanager
@@ -21,18 +23,51 @@ def perform(entry: Entry) -> Iterator[None]:
     original = slot.get()
     if original is slots.NOTHING and entry.presence != "created":
         raise slots.missing(entry.target)
-    source: Any = slots.load(entry.source) if entry.source else None
-    if entry.action == "install":
-        with source(slot):
+    with contextlib.ExitStack() as undo:
+        if entry.action == "install":
+            undo.enter_context(slots.load(entry.source)(slot))
             yield
-        return
-    replacement = source if entry.action == "alias" else _replacement(entry, source, original)
-    with slot.holding(replacement), _scripted_as(original, replacement):
+            return
+        if entry.action == "fit":
+            replacement = _fitted(entry, original, undo)
+        else:
+            source = slots.load(entry.source) if entry.source else None
+            replacement = (
+                source if entry.action == "alias" else _replacement(entry, source, original)
+            )
+        undo.enter_context(slot.holding(replacement))
+        undo.enter_context(_scripted_as(original, replacement))
         swaps[entry] = original, replacement
-        try:
-            yield
-        finally:
-            del swaps[entry]
+        undo.callback(swaps.pop, entry)
+        yield
+
+
+def _fitted(entry: Entry, original: Any, undo: contextlib.ExitStack) -> Any:
+    try:
+        source = _source_or_fallback(entry)
+    except slots.MissingName as error:
+        if not entry.presence:
+            raise
+        source, unsupported[entry] = None, str(error)
+        undo.callback(unsupported.pop, entry)
+    for other, (replaced, replacement) in swaps.items():
+        if replaced is original and other.source == entry.source:
+            return replacement  # one object that two modules hold stays one
+    if source is None:
+        made = fitting.refusal(entry, original)
+    else:
+        made = fitting.fit(entry, original, source, undo)
+    is_new = made is not source and inspect.isfunction(made)
+    return _disguised(made, original, entry.target) if is_new else made
+
+
+def _source_or_fallback(entry: Entry) -> Any:
+    try:
+        return slots.load(entry.source)
+    except slots.MissingName:
+        if not entry.fallback:
+            raise
+        return slots.load(entry.fallback)
 
 
 def _replacement(entry: Entry, source: Any, original: Any) -> Any:

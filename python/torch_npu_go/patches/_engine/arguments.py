@@ -11,12 +11,16 @@ import torch
 from _torch_npu_go import core
 
 from ..._compat import compile_time_constant
-from .slots import MissingName
+from .slots import MissingName, load
 
 
 def device_type(value: Any) -> Any:
     # This also makes a plain string of a `device.type`, which would pass torch's tests for CUDA.
     return "npu" if isinstance(value, str) and value == "cuda" else value
+
+
+def device_index(value: Any) -> Any:
+    return load("torch.npu:_get_device_index")(value, optional=True)
 
 
 @compile_time_constant
@@ -51,6 +55,7 @@ def activities(values: Any) -> Any:
 
 _KINDS: dict[str, Callable[[Any], Any]] = {
     "device_type": device_type,
+    "device_index": device_index,
     "backend": backend,
     "map_location": map_location,
     "activities": activities,

@@ -98,7 +98,8 @@ def _asking_module(caller: FrameType | None, name: str) -> object:
     # Dynamo asks for itself by name. When it calls a function that it does not name, it is
     # folding a call in the code that it traces.
     if str(module).startswith("torch._dynamo.") and name not in caller.f_code.co_names:
-        tracer = getattr(sys.modules["torch._dynamo.symbolic_convert"].tls, "current_tx", None)
+        threads = getattr(sys.modules["torch._dynamo.symbolic_convert"], "tls", None)
+        tracer = getattr(threads, "current_tx", None) if threads else caller.f_locals.get("tx")
         if tracer is not None:
             return tracer.output.current_tx.f_globals.get("__name__")
     return module

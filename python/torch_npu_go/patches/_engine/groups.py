@@ -48,9 +48,10 @@ _left_out: dict[Entry, tuple[State, str]] = {}
 
 
 def apply(group: str) -> None:
-    """Apply a group, whole or not at all. Applying it again changes nothing.
+    """Apply a group, unless an essential entry fails. Applying it again changes nothing.
 
-    An entry for a module that is not loaded yet takes effect when that module is imported.
+    Any other entry that fails is left out, with a warning that names it. An entry for a module that
+    is not loaded yet takes effect when that module is imported.
     """
     entries = _entries_of(group)
     if runtime.name() is None:
@@ -62,13 +63,15 @@ def apply(group: str) -> None:
         if group in _groups_on:
             return
         failures = _apply_together(entry for entry in entries if entry.module in sys.modules)
-        if failures:
+        if _any_essential(failures):
             _forget(entries)
             remedy = " Set TORCH_NPU_GO_CUDA=0 to go on without them." if group == "cuda" else ""
             raise PatchError(f"{_describe(failures)}\nNo {group!r} patch was applied.{remedy}")
         _groups_on.add(group)
+        _left_out.update({entry: ("failed", str(error)) for entry, error in failures.items()})
         for module in dict.fromkeys(entry.module for entry in entries if entry not in _journal):
             when_imported(module, functools.partial(_apply_to_new_module, module))
+        _warn_of(failures)
 
 
 def revert(group: str) -> None:
@@ -98,7 +101,9 @@ def status() -> list[Status]:
 
 def _status_of(entry: Entry) -> Status:
     state: State
-    if entry in _journal:
+    if entry in actions.unsupported:
+        state, detail = "absent", actions.unsupported[entry]
+    elif entry in _journal:
         state, detail = "applied", ""
     elif entry in _left_out:
         state, detail = _left_out[entry]
@@ -128,7 +133,7 @@ def _entries_of(group: str) -> list[Entry]:
 
 
 def _apply_together(entries: Iterable[Entry]) -> dict[Entry, Exception]:
-    """Try every entry, so as to return all the failures, and keep none if there is one."""
+    """Try every entry, so as to return all the failures, and keep none if one is essential."""
     failures: dict[Entry, Exception] = {}
     applied: list[Entry] = []
     with contextlib.ExitStack() as rollback:
@@ -139,9 +144,13 @@ def _apply_together(entries: Iterable[Entry]) -> dict[Entry, Exception]:
                     applied.append(entry)
             except Exception as error:
                 failures[entry] = error
-        if not failures:
+        if not _any_essential(failures):
             rollback.pop_all()
     return failures
+
+
+def _any_essential(entries: Iterable[Entry]) -> bool:
+    return any(entry.essential for entry in entries)
 
 
 def _apply_one(entry: Entry) -> bool:
@@ -188,7 +197,12 @@ def _apply_or_warn(entries: list[Entry]) -> None:
     for entry in entries:
         if entry not in _journal and entry not in _left_out and not table.why_unneeded(entry):
             _left_out[entry] = "failed", str(failures.get(entry, "undone with one that failed"))
-    warnings.warn(_describe(failures), RuntimeWarning, stacklevel=2)
+    _warn_of(failures)
+
+
+def _warn_of(failures: dict[Entry, Exception]) -> None:
+    if failures:
+        warnings.warn(_describe(failures), RuntimeWarning, stacklevel=3)
 
 
 def _describe(failures: dict[Entry, Exception]) -> str:

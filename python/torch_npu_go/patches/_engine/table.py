@@ -24,10 +24,15 @@ class Entry:
     action: str
     source: str
     arguments: dict[str, str] | None
+    fallback: str
+    renamed: dict[str, str] | None
+    tuning: list[str] | None
+    moot: list[str] | None
     callers: list[str] | None
     versions: Versions
     runtime: str
     presence: str
+    essential: bool
     reason: str
 
     @property

@@ -15,6 +15,7 @@ import torch.distributed as dist
 from torch._C._distributed_c10d import Backend, HashStore, Store, TCPStore, Work
 
 from _torch_npu_go import core
+from torch_npu_go._builtin.bridge import findings
 
 _ops = torch.ops._torch_npu_go
 
@@ -32,9 +33,11 @@ _CONFIG_TYPES: dict[str, type] = {
 class _Options:
     """A group's options. Of `hccl_config`, only `group_name` has any effect without a card."""
 
-    def __init__(self, is_high_priority_stream: bool = False) -> None:
+    def __init__(self, is_high_priority_stream: bool | None = None) -> None:
+        if is_high_priority_stream is not None:
+            findings.judge("torch_npu:hccl_options_argument")
         self.backend = "hccl"
-        self.is_high_priority_stream = is_high_priority_stream
+        self.is_high_priority_stream = bool(is_high_priority_stream)
         self.global_ranks_in_group: list[int] = []
         self.group_id = ""
         self.hccl_config: dict[str, int | str] = {}
