@@ -79,6 +79,12 @@ class Operator:
     on_any_device: tuple[str, ...] = ()
     """Tensor arguments that need not be on the others' device."""
 
+    other_layouts: bool = False
+    """Sparse and nested tensors are taken, as far as the ops in `compute` take them.
+
+    Such a call is no kernel: `compute` gets the npu tensors, and each op in it is launched.
+    """
+
     tags: tuple[Any, ...] = ()
 
     def check(self, a: Arguments) -> None:

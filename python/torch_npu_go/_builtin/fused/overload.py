@@ -49,6 +49,12 @@ class Overload:
     def compute(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._run(self.operator.compute, self.bind(args, kwargs))
 
+    @untraced
+    def in_parts(self, /, *args: Any, **kwargs: Any) -> Any:
+        # The vendor's operators are on none of autocast's lists, but their parts are.
+        with torch._C._DisableAutocast():
+            return self.compute(*args, **kwargs)
+
     def fake(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._run(self.operator.fake, self.bind(args, kwargs))
 

@@ -21,6 +21,13 @@ from .vjp import Vjp
 _public = torch.library.Library("npu", "FRAGMENT")
 _hidden = torch.library.Library("_torch_npu_go", "FRAGMENT")
 
+# Jagged tensors look for the last key too. It stands above autograd, which then follows the parts.
+_OTHER_LAYOUTS = (
+    "SparsePrivateUse1",
+    "SparseCsrPrivateUse1",
+    "CompositeImplicitAutogradNestedTensor",
+)
+
 # Higher derivatives are defined on first use, from any thread.
 _lock = threading.RLock()
 _kernels: list[Overload] = []
@@ -60,6 +67,9 @@ def _define_kernel(operator: Operator) -> Overload:
     library.impl(name, overload.fake, "Meta")
     if operator.on_any_device:  # fake tensors of two devices are refused around a Meta kernel
         register_op_impl(overload.op)(functools.partial(_fake_in_mode, overload))
+    if operator.other_layouts:
+        for key in _OTHER_LAYOUTS:
+            library.impl(name, overload.in_parts, key)
     library.impl(name, overload.refuse_cpu, "CPU")
     library.impl(name, functools.partial(autograd.record, overload, _vjp_of), "Autograd")
     _kernels.append(overload)

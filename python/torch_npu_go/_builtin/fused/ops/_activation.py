@@ -23,6 +23,7 @@ from ..splits import elementwise
 class Activation(Operator):
     differentiable = ("input",)
     higher_order = True
+    other_layouts = True
 
     def formula(self, x: Tensor, a: Arguments) -> Tensor:
         raise NotImplementedError

@@ -21,6 +21,7 @@ class DtypeCast(Operator):
     unsupported_cases = "the vendor's own dtypes"
     differentiable = ("input",)
     higher_order = True
+    other_layouts = True
 
     def check(self, a: Arguments) -> None:
         if not 0 <= a.dtype < _FIRST_VENDOR_DTYPE:

@@ -33,6 +33,7 @@ class Linear(Operator):
     schema = "npu_linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor"
     differentiable = ("input", "weight", "bias")
     higher_order = True
+    other_layouts = True
 
     def check(self, a: Arguments) -> None:
         require_rank("input", a.input, 2)
@@ -85,6 +86,7 @@ class LinearBackward(Operator):
     differentiable = ("grad", "input", "weight")
     differentiable_outputs = (0, 1)
     higher_order = True
+    other_layouts = True
 
     def fake(self, a: Arguments) -> tuple[Tensor | None, ...]:
         pairs = zip((a.input, a.weight), a.wanted, strict=True)

@@ -39,6 +39,7 @@ class ScaledMaskedSoftmax(Operator):
     unsupported = ("fixed_triu_mask",)
     differentiable = ("x",)
     higher_order = True
+    other_layouts = True
 
     def check(self, a: Arguments) -> None:
         require_floating(x=a.x)
