@@ -38,6 +38,15 @@ void move_to_cpu(c10::IValue& argument, Plan::Role role, c10::Device device, Twi
   }
 }
 
+// The launch cannot see the parts of a sparse or nested result, to move them to the card.
+at::Tensor adopt(at::Tensor&& result, c10::Device device, Twins& twins) {
+  if (C10_LIKELY(is_dense(*result.unsafeGetTensorImpl()))) {
+    return twins.adopt(std::move(result), device);
+  }
+  const InsideKernel::Allocating parts(InsideKernel::Purpose::kResults);
+  return twins.adopt(std::move(result), device);
+}
+
 class OnTwins final : public Body {
  public:
   explicit OnTwins(c10::DispatchKey key) : key_(key) {}
@@ -68,7 +77,7 @@ class OnTwins final : public Body {
     }
     for (size_t i = first; i < stack.size(); i++) {
       replace_tensors(stack[i],
-                      [&](at::Tensor result) { return twins.adopt(std::move(result), device); });
+                      [&](at::Tensor result) { return adopt(std::move(result), device, twins); });
     }
   }
 

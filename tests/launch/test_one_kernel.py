@@ -55,6 +55,24 @@ def test_the_card_is_charged_for_results_and_not_for_scratch(kernel):
         assert peak == kept or kernel in ("dropout", "a kernel in Python")
 
 
+@pytest.mark.filterwarnings("ignore:Sparse .* in beta state", "ignore:The PyTorch API of nested")
+@pytest.mark.parametrize(
+    "convert",
+    [
+        torch.Tensor.to_sparse,
+        torch.Tensor.to_sparse_csr,
+        lambda x: torch._nested_tensor_from_mask(x[None], x[None, :, 0] > 0),
+    ],
+    ids=["coo", "csr", "nested"],
+)
+def test_the_card_is_charged_for_a_result_in_another_layout(convert):
+    x = matrix() + 1
+    for _ in range(2):
+        _, kept, result = blocks_taken_by(lambda: convert(x))
+        assert kept >= result.values().nbytes == x.nbytes
+        del result
+
+
 def test_calls_of_different_forms_do_not_mislead_each_other():
     x = matrix(dtype=torch.float32)
     others = [x, x.half(), 2, x.int(), x[0, 0], x.mT]
