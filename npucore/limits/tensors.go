@@ -80,7 +80,7 @@ var noCastsOfBFloat16 = Rule{
 	breach: func(target chips.Target, call Call) string {
 		to, from := call.Get("self").Tensor(), call.Get("src").Tensor()
 		switch {
-		case !to.OnCard || to.DType == from.DType:
+		case !to.OnCard || to.isEmpty() || to.DType == from.DType:
 		case to.DType == BFloat16:
 			return lacksBFloat16(target, "cast", "out")
 		case from.DType == BFloat16 && from.OnCard:

@@ -38,7 +38,7 @@ var wholeOps = []string{
 }
 
 // These need no arithmetic in their dtype. A copy that casts has a rule of its own.
-var computeNothing = []string{"_local_scalar_dense", "_to_copy", "contiguous", "copy", "empty", "is_pinned"}
+var computeNothing = []string{"_fused_sdp_choice", "_local_scalar_dense", "_to_copy", "contiguous", "copy", "empty", "is_pinned"}
 
 var indexingPrefixes = []string{
 	"index", "_index_put", "_unsafe_index", "scatter", "gather", "take", "put", "embedding",
