@@ -6,6 +6,7 @@
 #include "kernels/libraries.h"
 #include "kernels/resize.h"
 #include "launch/downcasts.h"
+#include "launch/host_waits.h"
 #include "launch/values.h"
 #include "runtime/runtime.h"
 
@@ -42,14 +43,24 @@ class WholeOp final : public Kernel {
     }
     const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
     bool has_wrapper = false;
+    c10::DeviceIndex device = -1;
     for (const c10::IValue& argument : arguments) {
-      for_each_tensor(argument, [&](const at::Tensor& t) { has_wrapper |= is_wrapper(t); });
+      for_each_tensor(argument, [&](const at::Tensor& t) {
+        has_wrapper |= is_wrapper(t);
+        device = is_npu(t) ? t.device().index() : device;
+      });
     }
     if (!has_wrapper) {
       return Kernel::operator()(op, keys, stack);
     }
     Judgement judgement = plan(op).record.judge_if_suspect(arguments);
     judgement.before_op();
+    // A fake tensor has no values to wait for, and may name any card. So the user is not told.
+    const HostWait wait(plan(op), arguments);
+    if ((wait.ahead || wait.behind) && device >= 0 && device < device_count() &&
+        !InsideKernel::is_open()) {
+      host_waits_for(device);
+    }
     {
       const InsideKernel parts;
       op.callBoxedForDispatchKey(composite_, *stack);

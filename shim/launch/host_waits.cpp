@@ -28,7 +28,7 @@ bool is_pageable(const at::Tensor& tensor) {
 
 }  // namespace
 
-HostWait::HostWait(const Plan& plan, const Survey& survey, c10::ArrayRef<c10::IValue> arguments)
+HostWait::HostWait(const Plan& plan, c10::ArrayRef<c10::IValue> arguments)
     : is_doubtful(plan.record->wait_is_doubtful) {
   const auto argument = [&]() -> const c10::IValue& {
     return arguments.at(plan.record->wait_argument);
@@ -43,9 +43,6 @@ HostWait::HostWait(const Plan& plan, const Survey& survey, c10::ArrayRef<c10::IV
     case NPU_WAITS_FOR_MASKS:
       ahead = holds_mask_or_host_tensor(argument());
       break;
-    case NPU_WAITS_FOR_HOST_TENSORS:
-      ahead = survey.has_host_tensor;
-      break;
     case NPU_WAITS_FOR_HOST_COPIES: {
       const at::Tensor &target = arguments[0].toTensor(), &source = arguments[1].toTensor();
       // Only pinned memory can be written while the host goes on.
@@ -54,6 +51,11 @@ HostWait::HostWait(const Plan& plan, const Survey& survey, c10::ArrayRef<c10::IV
       break;
     }
   }
+}
+
+HostWait::HostWait(const Plan& plan, const Survey& survey, c10::ArrayRef<c10::IValue> arguments)
+    : HostWait(plan, arguments) {
+  ahead |= plan.record->waits == NPU_WAITS_FOR_HOST_TENSORS && survey.has_host_tensor;
   // Nobody knows which sparse ops wait, and we do not follow their parts.
   if (survey.has_other_layout && !ahead && !behind) {
     behind = is_doubtful = true;

@@ -6,6 +6,8 @@
 namespace npu {
 
 struct HostWait {
+  // As far as the arguments tell without a survey, which wrappers cannot have.
+  HostWait(const Plan& plan, c10::ArrayRef<c10::IValue> arguments);
   HostWait(const Plan& plan, const Survey& survey, c10::ArrayRef<c10::IValue> arguments);
 
   // Warns or throws, as torch.npu.set_sync_debug_mode says.

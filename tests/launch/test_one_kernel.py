@@ -219,6 +219,20 @@ def test_the_ordering_check_and_sync_debug_mode_agree_on_who_waits():
         torch.npu.set_sync_debug_mode("default")
 
 
+@strict
+def test_a_whole_op_makes_the_host_wait_for_a_tensor_subclass_too():
+    from torch.testing._internal.two_tensor import TwoTensor
+
+    x, n = torch.arange(4.0).npu(), torch.ones(4, dtype=torch.long).npu()
+    for name in ("counts", "counts with their sum", "classes to be counted", "one count"):
+        waits, call = WAITS[name]
+        torch.npu.synchronize()
+        with torch.npu.stream(torch.npu.Stream()):
+            early = x.sin()
+            call(TwoTensor(x, x), TwoTensor(n, n))
+        assert raises(early.cos, "may still be writing") != waits, name
+
+
 def test_an_op_that_is_defined_again_gets_a_new_plan():
     x = torch.ones(2, device="npu")
     for count in (1, 3, 2):
