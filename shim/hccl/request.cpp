@@ -6,6 +6,7 @@
 #include <ATen/ScalarOps.h>
 
 #include "common/compat.h"
+#include "launch/downcasts.h"
 #include "launch/record.h"
 
 namespace npu::hccl {
@@ -186,7 +187,8 @@ Request& Request::output(const at::Tensor& tensor, Layout layout) {
               "unsupported operation: more than one element of the written-to tensor refers to a "
               "single memory location. Give hccl a clone() of an expanded tensor to write to.");
   ++call_.output_count;
-  outputs_.push_back(tensor);
+  // A call has one dtype, so what a card would hold in float32 arrives in float32.
+  outputs_.push_back(inputs_.empty() ? tensor : marked_like(inputs_[0], tensor));
   hold(tensor);
   task_.results.push_back(tensor);
   task_.order.writes(tensor);

@@ -10,6 +10,7 @@ import warnings
 
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as funcol
 import torch.nn.functional as F
 
 import torch_npu_go  # noqa: F401
@@ -39,6 +40,7 @@ STEPS = {
     "a new": lambda x: x.new_zeros(4),
     "another card": lambda x: x.to("npu:1").to("npu:0"),
     "the host and back": lambda x: x.cpu().npu(),
+    "a gather": lambda x: funcol.all_gather_tensor(x, 0, dist.group.WORLD).wait(),
     "a cast that names a device": lambda x: x.float().to("npu", torch.float64),
     "the cast again": lambda x: x.float().double(),
 }
