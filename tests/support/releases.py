@@ -24,7 +24,7 @@ _CALLS = {
         "the release can only set it",
     ),
     "test_running_out_of_memory": (
-        "2.1.0 2.4.0 2.5.1 2.6.0 2.8.0",
+        "2.1.0 2.4.0 2.5.1 2.6.0 2.8.0 2.9.0",
         "the release raises a plain RuntimeError, not torch.cuda.OutOfMemoryError",
     ),
     **dict.fromkeys(
