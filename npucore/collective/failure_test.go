@@ -14,6 +14,7 @@ import (
 	"torchnpugo/npucore/errkind"
 	"torchnpugo/npucore/reduce"
 	"torchnpugo/npucore/transport"
+	"torchnpugo/npucore/transport/wire/wiretest"
 )
 
 func allContain(t *testing.T, errs []error, phrases ...string) {
@@ -153,6 +154,36 @@ func TestARankThatLeavesIsNamedEvenIfAnotherIsLate(t *testing.T) {
 		_, err := j[1].Post(barrier(1))
 		assert.ErrorContains(t, err, "has been destroyed")
 	})
+}
+
+func TestAPeersDiagnosisOutranksAConnectionThatBrokeAsItWasMade(t *testing.T) {
+	c := newCluster()
+	j := c.start(t, 3, func(c *Config) { c.Node = string(rune('a' + c.Rank)) })
+	eventually := func(holds func() bool) { require.Eventually(t, holds, time.Minute, time.Millisecond) }
+	post(t, j[0], barrier(0))
+	ticket := post(t, j[1], barrier(1))
+	var dialOfRank2 chan *wiretest.Conn
+	eventually(func() bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for name, dial := range c.dialling {
+			if strings.HasSuffix(name, "/1-2") {
+				dialOfRank2 = dial
+			}
+		}
+		return dialOfRank2 != nil && len(c.conns) == 1
+	})
+	func() {
+		j[1].mu.Lock() // so that it learns of both at once
+		defer j[1].mu.Unlock()
+		require.Error(t, j[0].Abort("found the fault"))
+		near, far := wiretest.Pipe()
+		far.Close()
+		dialOfRank2 <- near
+		peers := j[1].peers
+		eventually(func() bool { return peers[0].Notice() != "" && peers[2].Probe().State == transport.Lost })
+	}()
+	assert.ErrorContains(t, await(j[1], ticket), "rank 0 found the fault")
 }
 
 func TestACutNetworkNamesTheFarRank(t *testing.T) {

@@ -41,13 +41,15 @@ type suspect struct {
 
 func (g *Group) inspect(p *pending, stalled time.Duration) {
 	suspects := g.suspects(p)
-	var lost, left, silent, absent []string
+	var lost, unmet, left, silent, absent []string
 	var notice string
 	for _, s := range suspects {
 		switch {
 		case s.notice != "":
 			notice = s.notice
 		case !s.awaited && stalled < bystanderGrace:
+		case s.State == transport.Lost && !g.peers[s.rank].local && g.peers[s.rank].latest.sequence == 0:
+			unmet = append(unmet, g.name(s.rank)+" "+s.Detail)
 		case s.State == transport.Lost:
 			lost = append(lost, g.name(s.rank)+" "+s.Detail)
 		case s.State == transport.Left:
@@ -59,12 +61,15 @@ func (g *Group) inspect(p *pending, stalled time.Duration) {
 		}
 	}
 	// Those who leave or give up mostly do so because of somebody else, so the
-	// dead come first.
+	// dead come first. But a rank that gives up while it connects cannot say why,
+	// and looks dead to those whom it has not met.
 	switch limit, setting := g.limit(p); {
 	case lost != nil:
-		g.blame(p, strings.Join(lost, "; "))
+		g.blame(p, strings.Join(append(lost, unmet...), "; "))
 	case notice != "":
 		g.relay(notice)
+	case unmet != nil:
+		g.blame(p, strings.Join(unmet, "; "))
 	case left != nil:
 		g.blame(p, strings.Join(left, "; "))
 	case silent != nil:
