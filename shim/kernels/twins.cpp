@@ -1,5 +1,6 @@
 #include "kernels/twins.h"
 
+#include <ATen/SparseTensorImpl.h>
 #include <c10/core/CPUAllocator.h>
 
 #include <algorithm>
@@ -206,8 +207,14 @@ void Twins::write_back(c10::Device device) {
   for (const auto& [npu, cpu] : written_copies_) {
     const at::Tensor result = cpu.to(npu.device());
     if (npu.is_sparse()) {
-      npu.sparse_resize_and_clear_(result.sizes(), result.sparse_dim(), result.dense_dim());
-    } else if (!npu.is_nested()) {
+      // It takes the result's parts. A copy could run out of memory with the old ones gone.
+      auto& parts = static_cast<at::SparseTensorImpl&>(*npu.unsafeGetTensorImpl());
+      parts.raw_resize_(result.sparse_dim(), result.dense_dim(), result.sizes());
+      parts.set_indices_and_values_unsafe(result._indices(), result._values());
+      parts.set_coalesced(result.is_coalesced());
+      continue;
+    }
+    if (!npu.is_nested()) {
       npu.resize_as_sparse_(result);
     }
     npu.copy_(result);

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import torch_npu_go  # noqa: F401
+from support.processes import run_fresh
 
 HUGE = 1 << 38  # floats; more than any card holds
 
@@ -66,6 +67,30 @@ def test_a_sparse_tensor_that_cannot_grow_is_unchanged(grow):
     with pytest.raises(torch.OutOfMemoryError):
         grow(x)
     assert x.cpu().to_dense().equal(dense)
+
+
+def _sparse_sums_with_less_and_less_room():
+    """Return what each sum left in its tensor, and whether it ran out of memory."""
+    capacity, outcomes = torch.npu.get_device_properties(0).total_memory, set()
+    values = torch.ones(1, 3 << 20)
+    rows = [torch.sparse_coo_tensor([[row]], values, (2, 3 << 20)) for row in range(2)]
+    for mebibytes in range(100, 40, -6):
+        torch.npu.set_per_process_memory_fraction(1.0)
+        x, y = (row.npu() for row in rows)
+        torch.npu.empty_cache()
+        torch.npu.set_per_process_memory_fraction((mebibytes << 20) / capacity)
+        try:
+            x.add_(y)
+            outcomes.add(("added", x._nnz()))
+        except torch.OutOfMemoryError:
+            outcomes.add(("out of memory", x._nnz()))
+        del x, y
+        torch.npu.empty_cache()
+    return outcomes
+
+
+def test_a_sparse_op_in_place_is_done_or_leaves_its_tensor_unchanged():
+    assert run_fresh(_sparse_sums_with_less_and_less_room) == {("added", 2), ("out of memory", 1)}
 
 
 USES = {
