@@ -14,6 +14,18 @@ namespace {
 
 uint64_t event_handle(void* event) { return reinterpret_cast<uintptr_t>(event); }
 
+// torch 2.0 lets no error out of some calls. One that is dropped there is raised by the next op.
+template <class Body>
+c10::Stream or_default_in_2_0(c10::Device device, Body body) {
+#if NPU_TORCH_2_0
+  c10::Stream stream(c10::Stream::DEFAULT, device);
+  std::free(contain([&] { stream = body(); }));
+  return stream;
+#else
+  return body();
+#endif
+}
+
 struct Guard final : c10::impl::DeviceGuardImplInterface {
   c10::DeviceType type() const override { return kDeviceType; }
 
@@ -41,7 +53,8 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   }
 
   c10::Stream getStream(c10::Device device) const NPU_NOEXCEPT_IN_2_0 override {
-    return to_c10(current_stream(resolve(device.index())));
+    return or_default_in_2_0(device,
+                             [&] { return to_c10(current_stream(resolve(device.index()))); });
   }
   c10::Stream getDefaultStream(c10::Device device) const override {
     return to_c10({resolve(device.index()), 0});
@@ -56,10 +69,12 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     return to_c10({resolve(device.index()), NPU_CALLBACK_STREAM});
   }
   c10::Stream exchangeStream(c10::Stream stream) const NPU_NOEXCEPT_IN_2_0 override {
-    const c10::Stream previous = getStream(stream.device());
-    set_stream(to_abi(stream));
-    note_backward_on(previous.device_index());  // the engine sets each node's stream
-    return previous;
+    return or_default_in_2_0(stream.device(), [&] {
+      const c10::Stream previous = getStream(stream.device());
+      set_stream(to_abi(stream));
+      note_backward_on(previous.device_index());  // the engine sets each node's stream
+      return previous;
+    });
   }
   // The npu_stream of torch.npu.Stream. It overrides only in the versions that ask for it.
   void* getStreamNativeHandle(const c10::Stream stream) const {

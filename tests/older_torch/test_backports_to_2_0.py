@@ -3,6 +3,7 @@
 import copy
 import functools
 import io
+import os
 import re
 
 import pytest
@@ -94,6 +95,22 @@ def test_what_is_missing_names_the_release_that_has_it(feature, use):
     with pytest.raises((RuntimeError, AttributeError)) as raised:
         use()
     assert re.search(rf"{feature}.*torch(>=| )2\.7", str(raised.value.__cause__ or raised.value))
+
+
+def _use_a_leaf_in_a_fork():
+    leaf = torch.ones(1, device="npu", requires_grad=True)
+    if (child := os.fork()) == 0:
+        try:
+            leaf.neg()
+        except RuntimeError as error:
+            os._exit(0 if "forked subprocess" in str(error) else 1)
+        os._exit(1)
+    return os.waitpid(child, 0)[1]
+
+
+def test_a_fork_is_refused_though_autograd_asks_for_a_stream_first():
+    """No exception may leave that question in torch 2.0."""
+    assert run_fresh(_use_a_leaf_in_a_fork) == 0
 
 
 @pytest.mark.parametrize("use_reentrant", [True, False])
