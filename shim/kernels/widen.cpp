@@ -26,6 +26,11 @@ bool has_its_own_type(const c10::Argument& argument) {
   return is_named(argument, {"logsumexp", "attn_mask", "saved_norms"});
 }
 
+// A card saves these in float32 even where the parameters have 16 bits, but for a group norm.
+bool is_norm_statistic(const c10::Argument& argument) {
+  return is_named(argument, {"mean", "rstd", "save_mean", "save_invstd", "save_var"});
+}
+
 bool is_norm_parameter(const c10::Argument& argument) {
   return !is_named(argument, {"grad_out", "input"});
 }
@@ -41,7 +46,7 @@ struct CallTypes {
 // None if the types are wide already. Nor if they are mixed: the kernel is left to refuse them.
 std::optional<CallTypes> types_to_widen(const WidenedOp& op, const NamedArguments& arguments) {
   const c10::IValue* dtype = arguments.find("dtype");
-  std::optional<at::ScalarType> narrow, parameters;
+  std::optional<at::ScalarType> narrow, parameters, statistics;
   if (dtype) {
     narrow = dtype->toScalarType();
   }
@@ -63,7 +68,8 @@ std::optional<CallTypes> types_to_widen(const WidenedOp& op, const NamedArgument
     }
     const bool is_parameter =
         op.kind == WidenedOp::Kind::kNormBackward && is_norm_parameter(declared);
-    std::optional<at::ScalarType>& shared = is_parameter ? parameters : narrow;
+    std::optional<at::ScalarType>& shared =
+        is_norm_statistic(declared) ? statistics : (is_parameter ? parameters : narrow);
     if (tensor.scalar_type() != shared.value_or(tensor.scalar_type())) {
       return std::nullopt;
     }
@@ -73,11 +79,15 @@ std::optional<CallTypes> types_to_widen(const WidenedOp& op, const NamedArgument
       return std::nullopt;
     }
   }
-  if (!narrow || (parameters && parameters != narrow && parameters != at::kFloat)) {
+  const auto fits = [&](auto type) { return !type || type == narrow || type == at::kFloat; };
+  if (!narrow || !fits(parameters) || !fits(statistics)) {
     return std::nullopt;
   }
   if (is_16_bit_float(*narrow)) {
-    return CallTypes{*narrow, at::kFloat, parameters.value_or(*narrow), is_sparse};
+    const at::ScalarType later = op.kind == WidenedOp::Kind::kNormForward
+                                     ? at::kFloat
+                                     : parameters.value_or(statistics.value_or(*narrow));
+    return CallTypes{*narrow, at::kFloat, later, is_sparse};
   }
   if (op.kind == WidenedOp::Kind::kAlsoIntegers &&
       c10::isIntegralType(*narrow, /*includeBool=*/false)) {
@@ -86,24 +96,18 @@ std::optional<CallTypes> types_to_widen(const WidenedOp& op, const NamedArgument
   return std::nullopt;
 }
 
-// The CPU's forward pass saves a mean that is rounded to 16 bits, where a card saves float32.
-// The error is the same in every term of the backward pass's sums, and can outgrow them. So the
-// mean is taken again, unless the caller has passed something other than the input's mean.
+// A group norm saves a mean that is rounded to 16 bits. The error is the same in every term of the
+// backward pass's sums, and can outgrow them. So the mean is taken again, unless the caller has
+// passed something other than the input's mean.
 void refine_mean(const NamedArguments& wide) {
-  const bool is_by_channel = wide.find("save_mean") != nullptr;
-  const std::string_view name = is_by_channel ? "save_mean" : "mean";
-  const at::Tensor input = wide.tensor("input"), rounded = wide.tensor(name);
+  const at::Tensor input = wide.tensor("input"), rounded = wide.tensor("mean");
   const int64_t count = rounded.defined() ? rounded.numel() : 0;
-  if (count == 0 || input.dim() < (is_by_channel ? 2 : 1) || input.numel() == 0 ||
-      (is_by_channel ? input.size(1) != count : input.numel() % count != 0)) {
+  if (count == 0 || input.numel() == 0 || input.numel() % count != 0) {
     return;
   }
-  const at::Tensor exact =
-      (is_by_channel ? input.reshape({input.size(0), count, -1}) : input.reshape({1, count, -1}))
-          .mean(at::IntArrayRef{0, 2})
-          .view(rounded.sizes());
+  const at::Tensor exact = input.reshape({count, -1}).mean(1).view(rounded.sizes());
   constexpr double kBFloat16Eps = 1.0 / 128;
-  *wide.find(name) = exact.where(exact.isclose(rounded, kBFloat16Eps), rounded);
+  *wide.find("mean") = exact.where(exact.isclose(rounded, kBFloat16Eps), rounded);
 }
 
 // One call's wide copies. They are scratch, because a card would not need them.
@@ -162,7 +166,8 @@ class WidenedCall {
         written_.push_back({given, arguments[i].toTensor(), nullptr});
       }
     }
-    if (kind_ == WidenedOp::Kind::kNormBackward && types_.of_later_results == types_.narrow) {
+    if (kind_ == WidenedOp::Kind::kNormBackward && arguments.find("group") &&
+        types_.of_later_results == types_.narrow) {
       refine_mean(arguments);
     }
   }

@@ -121,6 +121,7 @@ constexpr WidenedOp kWidenedOps[] = {
     {"native_batch_norm", WidenedKind::kNormForward, is_training},
     {"_native_batch_norm_legit", WidenedKind::kNormForward, is_training},
     {"_batch_norm_with_update", WidenedKind::kNormForward},
+    {"native_layer_norm", WidenedKind::kNormForward},
     {"batch_norm_backward", WidenedKind::kNormBackward},
     {"native_batch_norm_backward", WidenedKind::kNormBackward},
     {"native_group_norm_backward", WidenedKind::kNormBackward},

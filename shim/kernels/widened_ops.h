@@ -9,7 +9,7 @@ struct WidenedOp {
   enum class Kind : uint8_t {
     kPlain,
     kAlsoIntegers,       // which are computed in float64
-    kNormForward,        // updates running statistics, though its schema may not say so
+    kNormForward,        // saves float32 statistics, and updates any running ones in place
     kNormBackward,       // its parameters and statistics may be float32, and their gradients too
     kScatter,            // changes the elements of `self` that its indices name
     kEmbeddingBackward,  // fills the rows of a table that its indices name

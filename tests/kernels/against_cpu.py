@@ -104,6 +104,8 @@ def in_float32(value):
 
 def assert_no_worse_than_the_cpu(on_npu, on_cpu, exact):
     for got, narrow, wide in zip(*map(tensors_in, (on_npu, on_cpu, exact)), strict=True):
+        if got.dtype == torch.float32:  # a norm's statistics, which only the CPU saves in 16 bits
+            narrow = narrow.float()
         assert_agree(got, narrow, values=False)
         error, cpu_error = ((tensor.cpu().float() - wide).norm() for tensor in (got, narrow))
         # Over two elements a norm's gradient cancels, and leaves the rounding of terms near one.

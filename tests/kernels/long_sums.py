@@ -20,8 +20,7 @@ MOST_ELEMENTS = 40 * LONG
 MOST_BYTES = 48 << 20  # on the card, where some results grow with a power of their inputs' size
 
 # Given a rounded mean, the npu takes the exact one. Whole layers are compared instead.
-REFINES_ITS_MEAN = {f"native_{kind}_norm_backward" for kind in ("batch", "group", "layer")}
-REFINES_ITS_MEAN.add("batch_norm_backward")
+REFINES_ITS_MEAN = {"native_group_norm_backward"}
 COPIES = {"_to_copy", "clone", "copy_", "resize_", "resize_as_", "new_zeros", "zeros_like"}
 
 # long_sum_cases.py stands in for those that have sums.

@@ -45,6 +45,8 @@ REFUSED = {
 @pytest.mark.parametrize("length", [4, 400])
 @pytest.mark.parametrize("name", REFUSED)
 def test_bad_calls_are_refused_in_the_same_words(name, length):
+    if name == "cross into a factor" and torch.__version__ < "2.8":
+        pytest.skip("torch 2.7 does not look for that overlap")
     errors = []
     for device in ("cpu", "npu"):
         with torch.device(device):
@@ -91,13 +93,30 @@ def test_a_resized_out_takes_the_kernels_memory_format():
 def test_a_backward_pass_uses_a_mean_that_is_not_its_inputs():
     torch.manual_seed(0)
     grad, x, weight = torch.randn(3, 5, 8).bfloat16().unbind()
-    given = (grad, x, [8], ones(5, 1) * 3, ones(5, 1), weight[0], None, [True, True, False])
+    given = (grad, x, ones(5, 1) * 3, ones(5, 1), weight[0], 5, 8, 1, 1, [True, True, False])
 
     def backward(*place):
         placed = (a.to(*place) if isinstance(a, torch.Tensor) else a for a in given)
-        return [t.cpu().bfloat16() for t in aten.native_layer_norm_backward(*placed)[:2]]
+        return [t.cpu().bfloat16() for t in aten.native_group_norm_backward(*placed)[:2]]
 
     torch.testing.assert_close(backward("npu"), backward(torch.float32))
+
+
+NORMS = {
+    "layer": lambda x, w: aten.native_layer_norm(x, [6], w, w, 1e-5),
+    "batch": lambda x, w: aten.native_batch_norm(x, w, w, None, None, True, 0.1, 1e-5),
+}
+
+
+@pytest.mark.parametrize("parameters", [torch.bfloat16, torch.float32, None], ids=str)
+@pytest.mark.parametrize("name", NORMS)
+def test_a_norm_saves_float32_statistics_as_on_a_card(name, parameters):
+    """The types are op-plugin's, and those that torch.compile traces with."""
+    x = (torch.randn(6, 6) + 30).bfloat16()
+    weight = parameters and torch.ones(6, dtype=parameters, device="npu")
+    result, *statistics = NORMS[name](x.npu(), weight)
+    assert result.dtype == torch.bfloat16
+    torch.testing.assert_close([s.cpu() for s in statistics], NORMS[name](x.float(), None)[1:])
 
 
 def _growth_over_a_large_table():
