@@ -103,6 +103,8 @@ constexpr WidenedOp kWidenedOps[] = {
     {"_upsample_bicubic2d_aa_backward"},
     {"_upsample_bilinear2d_aa"},
     {"_upsample_bilinear2d_aa_backward"},
+    {"smooth_l1_loss_backward"},  // these two, in torch 2.7
+    {"trace"},
     // Mixtures of experts count their tokens so on any device but the CPU.
     {"histc", WidenedKind::kAlsoIntegers},
 

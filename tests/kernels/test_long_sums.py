@@ -18,6 +18,7 @@ each_16_bit_type = pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float
 
 # One rounding is at most 0.5, and a few kernels round twice. A stalled sum gives 10 to 800.
 MOST_EPS = 1
+IS_TORCH_2_7 = torch.__version__.startswith("2.7.")
 
 
 def assert_rounded_once(errors, at_least):
@@ -57,10 +58,14 @@ def layouts(tensors):
 @each_16_bit_type
 @pytest.mark.parametrize("name", CASES)
 def test_long_sums_and_their_gradients(name, dtype):
+    if IS_TORCH_2_7 and name == "weight_norm-long-rows":
+        pytest.skip("torch 2.7 composes it of 16-bit ops, on a card too")
     got = run_case(CASES[name], dtype, "npu", dtype)
     exact = run_case(CASES[name], dtype, "cpu", torch.float32)
     errors = [error_in_eps(*pair, dtype) for pair in zip(got, exact, strict=True)]
     assert_rounded_once(dict(enumerate(errors)), at_least=1)
+    if IS_TORCH_2_7 and name.startswith("group_norm-channels_last"):
+        return  # its derivative keeps that format for the CPU alone
     try:
         as_it_would_be = run_case(CASES[name], dtype, "cpu", dtype)
     except RuntimeError:
