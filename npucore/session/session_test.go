@@ -44,11 +44,11 @@ func TestSettingsFollowTheEnvironmentUntilAStartSucceeds(t *testing.T) {
 
 func TestTheCompileModeDecidesAboutComplexTensors(t *testing.T) {
 	s := started(t, variables{"TORCH_NPU_GO_CHIP": "910A"})
-	complex64 := limits.Argument{Name: "dtype", Given: true, Integers: []int64{9}}
-	assert.Len(t, judge(s, "aten::empty", complex64), 1)
+	dtype := limits.Argument{Name: "dtype", Given: true, Integers: []int64{9}}
+	assert.Len(t, judge(s, "aten::empty", dtype), 1)
 	_, err := s.Options.Set(variables{"jitCompile": "disable"})
 	require.NoError(t, err)
-	assert.Empty(t, judge(s, "aten::empty", complex64))
+	assert.Empty(t, judge(s, "aten::empty", dtype))
 }
 
 func TestAFallbackCanBeForbiddenAtAnyTime(t *testing.T) {
