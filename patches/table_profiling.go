@@ -28,6 +28,10 @@ func profiling() []Entry {
 				Tuning: []string{"use_gzip"}, Runtime: Vendor, Reason: vendors,
 			},
 			{Target: "torch.profiler:schedule", Action: Wrap, Source: "._vendor_profiler:schedule", Runtime: Vendor, Reason: vendors},
+			{
+				Target: "torch.profiler:supported_activities", Action: Wrap, Source: "._vendor_profiler:supported_activities",
+				Runtime: Vendor, Reason: "Older releases list only the CPU, so a profile of all that is supported would miss the card.",
+			},
 			{Target: "torch.profiler:ProfilerAction", Action: Alias, Source: "torch_npu.profiler:ProfilerAction", Runtime: Vendor, Reason: vendors},
 		},
 		[]Entry{{

@@ -26,12 +26,18 @@ def test_tables_events_and_traces(tmp_path):
         work(3)
     assert (counts(profiler)["aten::mm"], counts(profiler)["work"]) == (3, 1)
     assert "aten::mm" in profiler.key_averages().table(sort_by="cuda_time_total", row_limit=50)
+    by_shape = profiler.key_averages(group_by_input_shape=True, group_by_stack_n=0)
+    assert [row.input_shapes for row in by_shape if row.key == "aten::mm"] == [[[2, 3], [3, 4]]]
     product = next(event for event in profiler.events() if event.name == "aten::mm")
     assert product.input_shapes == [[2, 3], [3, 4]] and product.cpu_parent.name == "work"
     assert 0 < product.cpu_time_total < product.cpu_parent.cpu_time_total
     profiler.export_chrome_trace(path=str(tmp_path / "trace.json.gz"))
     trace = json.loads(gzip.decompress((tmp_path / "trace.json.gz").read_bytes()))
     assert '"aten::mm"' in json.dumps(trace)
+
+
+def test_the_supported_activities_include_the_card():
+    assert torch.profiler.supported_activities() > {ProfilerActivity.CPU}
 
 
 @since("2.5")

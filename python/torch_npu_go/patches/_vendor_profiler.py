@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from torch.autograd.profiler_util import EventList
+from torch.profiler import ProfilerActivity
 
 from . import _trace_events
 from ._engine.slots import load
@@ -27,6 +28,10 @@ def schedule(original: Callable[..., Any]) -> Callable[..., Any]:
         return lambda step: load("torch_npu.profiler:ProfilerAction")[action_at(step).name]
 
     return make
+
+
+def supported_activities(original: Callable[[], set[Any]]) -> Callable[[], set[Any]]:
+    return lambda: {*original(), ProfilerActivity.CUDA}
 
 
 class profile(_Vendors):  # type: ignore[misc]
@@ -97,8 +102,9 @@ class profile(_Vendors):  # type: ignore[misc]
             found += events
         return _trace_events.listed(found)
 
-    def key_averages(self, *args: Any, **kwargs: Any) -> Any:
-        return self.events().key_averages(*args, **kwargs)
+    def key_averages(self, group_by_input_shape: bool = False, *args: Any, **kwargs: Any) -> Any:
+        # The list of events spells the first parameter otherwise.
+        return self.events().key_averages(group_by_input_shape, *args, **kwargs)
 
     def _trace_in(self, folder: str) -> Any:
         current, self.prof_if.prof_path = self.prof_if.prof_path, folder
