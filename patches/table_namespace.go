@@ -142,6 +142,11 @@ func cudaMemory() []Entry {
 				Presence: Optional, Reason: reason,
 			},
 			{
+				Name: "torch.cuda.memory._record_memory_history(True)", Target: "torch.cuda.memory:_record_memory_history",
+				Action: Wrap, Source: "._namespace:record_memory_history", Presence: Optional, Runtime: Vendor,
+				Reason: "A bool selects CUDA's older parameters, which its signature does not show and the vendor's lacks.",
+			},
+			{
 				Target: "torch_npu.npu:MemPool.snapshot", Action: Alias, Source: "._namespace:pool_snapshot",
 				Presence: Created, Runtime: Vendor, Reason: "The vendor's pools have no such method.",
 			},

@@ -234,13 +234,24 @@ def test_an_argument_that_only_tunes_is_at_worst_dropped_with_a_warning():
     assert warned[0].filename == __file__
 
 
-def test_the_history_of_memory():
-    torch.cuda.memory._record_memory_history(enabled="all", max_entries=100)
+@pytest.mark.parametrize(
+    ("on", "off"),
+    [
+        ({"enabled": "all", "max_entries": 100}, None),
+        (
+            {"enabled": True, "trace_alloc_max_entries": 100, "trace_alloc_record_context": True},
+            False,
+        ),
+    ],
+    ids=["current", "legacy"],
+)
+def test_the_history_of_memory(on, off):
+    torch.cuda.memory._record_memory_history(**on)
     try:
         kept = allocate(MIB)
         snapshot = pickle.loads(pickle.dumps(torch.cuda.memory._snapshot(device=0)))
     finally:
-        torch.cuda.memory._record_memory_history(None)
+        torch.cuda.memory._record_memory_history(off)
     allocations = [event for event in snapshot["device_traces"][0] if event["action"] == "alloc"]
     assert allocations[-1]["addr"] == kept.data_ptr()
 

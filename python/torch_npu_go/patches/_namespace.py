@@ -106,6 +106,31 @@ def _segments(pool: Any) -> list[dict[str, Any]]:
     return [s for s in segments if pool is None or s["segment_pool_id"] == tuple(pool)]
 
 
+def record_memory_history(original: Callable[..., None]) -> Callable[..., None]:
+    def legacy(
+        enabled: bool,
+        record_context: bool = True,
+        trace_alloc_max_entries: int = 1,
+        trace_alloc_record_context: bool = False,
+        device: Any = None,
+        record_context_cpp: bool = False,
+        **newer: Any,
+    ) -> None:
+        original(
+            "all" if enabled else None,
+            context="alloc" if trace_alloc_record_context else "state" if record_context else None,
+            stacks="all" if record_context_cpp else "python",
+            max_entries=trace_alloc_max_entries,
+            device=device,
+            **newer,
+        )
+
+    def record(enabled: Any = "all", *args: Any, **kwargs: Any) -> None:
+        (legacy if isinstance(enabled, bool) else original)(enabled, *args, **kwargs)
+
+    return record
+
+
 def use_mem_pool(original: object) -> Any:
     ours = _npu("use_mem_pool")
     # Dynamo looks inside it: for a method where CUDA's is a class, and else for `__wrapped__`.
