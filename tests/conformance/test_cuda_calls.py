@@ -147,6 +147,15 @@ def test_streams_and_events(select):
     assert torch.cuda.is_current_stream_capturing() is False
 
 
+def test_a_stream_context_is_one_class_under_both_names():
+    stream = torch.cuda.Stream()
+    context = torch.cuda.stream(stream)
+    if hasattr(torch.npu, "StreamContext"):  # not in 2.4.0
+        assert type(context) is torch.cuda.StreamContext is torch.npu.StreamContext
+    with torch.cuda.StreamContext(stream):
+        assert torch.cuda.current_stream() == stream
+
+
 def test_the_priority_of_a_stream():
     assert torch.cuda.Stream(priority=-1).priority == -1
 
@@ -168,6 +177,7 @@ def test_an_external_stream():
 def test_a_graph_is_set_up():
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     by_position = torch.cuda.graph(graph, torch.cuda.graph_pool_handle(), stream, "relaxed")
+    assert issubclass(torch.npu.graph, torch.cuda.graph)
     by_keyword = torch.cuda.graph(cuda_graph=graph, capture_error_mode="relaxed")
     assert by_position.capture_error_mode == by_keyword.capture_error_mode == "relaxed"
     assert by_position.capture_stream == stream and not graph.auto_dispatch_capture

@@ -186,6 +186,11 @@ def uses_a_stream(x):
     return y
 
 
+def enters_a_stream_context(x):
+    with torch.cuda.StreamContext(torch.cuda.current_stream()):
+        return x + 1
+
+
 @pytest.mark.parametrize(
     ("function", "fullgraph"),
     [
@@ -196,6 +201,7 @@ def uses_a_stream(x):
         (converts, False),
         (selects, False),
         (uses_a_stream, False),
+        (enters_a_stream_context, True),
     ],
 )
 def test_compiled_equals_eager(function, fullgraph):

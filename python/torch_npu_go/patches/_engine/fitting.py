@@ -28,9 +28,9 @@ def fit(entry: Entry, cuda: Any, npu: Any, undo: contextlib.ExitStack) -> Any:
         name: pair for name, pair in _methods(cuda, npu).items() if not _fits(*pair, is_method=True)
     }
     methods = {name: _fitted_method(entry, name, *pair) for name, pair in misfits.items()}
-    if not all(_fits(own, cudas, is_method=True) for cudas, own in misfits.values()):
+    if not all(_keeps_positions(entry, *pair) for pair in misfits.values()):
         return _subclass(entry, npu, methods)
-    # CUDA only adds parameters, so one class can serve both names, and isinstance holds.
+    # CUDA only adds or renames parameters, so one class can serve both names, and isinstance holds.
     for name, method in methods.items():
         undo.enter_context(Slot(npu, name).holding(method))
     return npu
@@ -73,6 +73,16 @@ def _fits(cuda: Any, npu: Any, is_method: bool = False) -> bool:
     )
 
 
+def _keeps_positions(entry: Entry, cuda: _Function, npu: _Function) -> bool:
+    """Whether the NPU's own calls keep their meaning under CUDA's order of parameters."""
+    cudas, own = (
+        [p.name for p in _parameters(method, is_method=True) or () if p.kind in _POSITIONAL]
+        for method in (cuda, npu)
+    )
+    renamed = {old: new for old, new in (entry.renamed or {}).items() if new in own}
+    return [renamed.get(name, name) for name in cudas[: len(own)]] == own
+
+
 def _methods(cuda: type, npu: type) -> dict[str, tuple[_Function, _Function]]:
     """CUDA's and the NPU's function for each constructor or public method that both have."""
 
@@ -110,12 +120,16 @@ def _fitted(entry: Entry, label: str, cuda: Any, npu: Any, is_method: bool = Fal
     alike = next((i for i, (a, b) in pairs if renamed.get(a, a) != b), min(len(wanted), len(given)))
 
     def fitted(*args: Any, **kwargs: Any) -> Any:
+        # Dynamo must wrap all that a constructor closes over, so the entry stays out of this one.
         if not kwargs and len(args) - is_method <= alike:
             return npu(*args)
+        return npu(*args[:is_method], **as_keywords(args[is_method:], kwargs))
+
+    def as_keywords(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         # Code that knows it is on an NPU may pass the NPU's own keywords.
         passed = {key: kwargs.pop(key) for key in given if key in kwargs and key not in wanted}
         try:
-            bound = signature.bind_partial(*args[is_method:], **kwargs)
+            bound = signature.bind_partial(*args, **kwargs)
         except TypeError as error:
             raise TypeError(f"{label}() {error}") from None
         for name, value in bound.arguments.items():
@@ -125,7 +139,7 @@ def _fitted(entry: Entry, label: str, cuda: Any, npu: Any, is_method: bool = Fal
                 passed[own] = value
             elif not _is_default(value, wanted[name].default):
                 _go_without(entry, label, name)
-        return npu(*args[:is_method], **passed)
+        return passed
 
     vars(fitted).update(getattr(npu, "__dict__", {}))  # such as the marks that dynamo reads
     return fitted
@@ -138,7 +152,7 @@ def _is_default(value: object, default: object) -> bool:
 def _go_without(entry: Entry, label: str, name: str) -> None:
     lack = f"{label}({name}=...) has no counterpart in this release of torch_npu"
     if name in (entry.tuning or ()):
-        warnings.warn(f"{lack}, and is ignored.", stacklevel=3)
+        warnings.warn(f"{lack}, and is ignored.", stacklevel=4)
     elif name not in (entry.moot or ()):
         raise NotImplementedError(
             f"{lack}, and ignoring it could change the result. Leave it out on an NPU."
@@ -146,12 +160,16 @@ def _go_without(entry: Entry, label: str, name: str) -> None:
 
 
 def _subclass(entry: Entry, npu: type, methods: dict[str, Any]) -> type:
-    """A class apart, since the NPU's must keep its own order and names of parameters."""
+    """A class apart, since the NPU's must keep its own order of parameters."""
 
     class Covering(type(npu)):  # type: ignore[misc]
         def __instancecheck__(cls, instance: object) -> bool:
             is_covered = cls is fitted and isinstance(instance, npu)
             return is_covered or bool(super().__instancecheck__(instance))
+
+        def __subclasscheck__(cls, kind: type) -> bool:
+            is_covered = cls is fitted and issubclass(kind, npu)
+            return is_covered or bool(super().__subclasscheck__(kind))
 
     name = entry.target.partition(":")[2]
     attributes = {**methods, "__module__": entry.module, "__doc__": npu.__doc__}
