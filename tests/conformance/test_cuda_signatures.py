@@ -34,28 +34,33 @@ def mapped_names():
     return found
 
 
-def parameters(function):
+def parameters(function, unwrap=True):
     """Of a class, those of its constructor. None for what has no signature."""
     if inspect.isclass(function):
         constructors = [(k, n) for k in function.__mro__ for n in ("__new__", "__init__")]
         nearest = next(getattr(kind, name) for kind, name in constructors if name in vars(kind))
-        return parameters(nearest)[1:] if inspect.isfunction(nearest) else None
+        if not inspect.isfunction(nearest):
+            return None
+        found = parameters(nearest, unwrap)
+        return found if found[0].kind is found[0].VAR_POSITIONAL else found[1:]
     try:
-        return list(inspect.signature(function).parameters.values())
+        return list(inspect.signature(function, follow_wrapped=unwrap).parameters.values())
     except (TypeError, ValueError):
         return None
 
 
-def signatures(names):
+def signatures(names, unwrap=True):
     """Parameters are read at once, since the mapping may change a class in place."""
     found = {}
     for name, value in names.items():
-        found[name] = parameters(value)
+        found[name] = parameters(value, unwrap)
         # The legacy types only make tensors and storages of the common classes.
         has_methods = inspect.isclass(value) and not name.endswith(("Tensor", "Storage"))
         for method in dir(value) if has_methods else ():
             if not method.startswith("_") and callable(member := getattr(value, method, None)):
-                found[f"{name}.{method}"] = inspect.isfunction(member) and parameters(member)
+                found[f"{name}.{method}"] = inspect.isfunction(member) and parameters(
+                    member, unwrap
+                )
     return found
 
 
@@ -102,6 +107,10 @@ def test_each_name_takes_cudas_arguments_and_is_mapped():
     comparable = [name for name in cudas if cudas[name] and npus.get(name)]
     assert len(comparable) > 100
     assert [name for name in comparable if not takes(cudas[name], npus[name])] == []
+    # A wrapper shows CUDA's signature whatever it takes, so its own is compared too.
+    own = signatures(now, unwrap=False)
+    written = [name for name in comparable if own[name] is not None]
+    assert [name for name in written if not takes(cudas[name], own[name])] == []
 
     absent = {row["name"] for row in patches.status() if row["state"] == "absent"}
     lost = {name for name in cudas.keys() - npus.keys() if name.rpartition(".")[0] not in absent}
