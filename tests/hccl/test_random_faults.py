@@ -5,6 +5,7 @@ import itertools
 import os
 import random
 import signal
+import threading
 import time
 
 import pytest
@@ -46,8 +47,7 @@ def work_until_the_fault(rank, tell, seed, connects_first):
         if connects_first:  # otherwise the fault may also fall while the ranks connect
             for turn in range(4):
                 step(rank, turn, 1)
-            brief = datetime.timedelta(seconds=1)
-            signal.signal(signal.SIGUSR1, lambda *_: backend()._set_default_timeout(brief))
+            shorten_the_timeout_on_a_signal()
         tell("working")
         for turn in itertools.count():
             step(rank, turn, sizes.choice([1, 1000, 400_000]))
@@ -58,8 +58,19 @@ def work_until_the_fault(rank, tell, seed, connects_first):
     return message
 
 
-def backend():
-    return dist.group.WORLD._get_backend(torch.device("npu"))
+def shorten_the_timeout_on_a_signal():
+    """From a thread, since Python runs no handler while it waits for a future."""
+    signalled, wakeup = os.pipe2(os.O_CLOEXEC)
+    os.set_blocking(wakeup, False)
+    signal.signal(signal.SIGUSR1, lambda *_: None)
+    signal.set_wakeup_fd(wakeup)
+
+    def shorten():
+        os.read(signalled, 1)
+        backend = dist.group.WORLD._get_backend(torch.device("npu"))
+        backend._set_default_timeout(datetime.timedelta(seconds=1))
+
+    threading.Thread(target=shorten, daemon=True).start()
 
 
 def inject_fault(seed):
