@@ -11,6 +11,7 @@ import (
 	"torchnpugo/npucore/arena"
 	"torchnpugo/npucore/collective"
 	"torchnpugo/npucore/errkind"
+	"torchnpugo/npucore/limits"
 	"torchnpugo/npucore/ops"
 	"torchnpugo/npucore/order"
 	"torchnpugo/npucore/reduce"
@@ -55,6 +56,9 @@ var (
 
 // abi/ops.h.
 var (
+	_ [limits.MixedDTypes]byte = [C.NPU_ODDITY_MIXED_DTYPES]byte{}
+	_ [limits.Strided]byte     = [C.NPU_ODDITY_STRIDED]byte{}
+	_ [limits.Empty]byte       = [C.NPU_ODDITY_EMPTY]byte{}
 	_ [ops.Uncast]byte         = [C.NPU_AUTOCAST_UNCAST]byte{}
 	_ [ops.LowPrecision]byte   = [C.NPU_AUTOCAST_LOW_PRECISION]byte{}
 	_ [ops.Float32]byte        = [C.NPU_AUTOCAST_FLOAT32]byte{}

@@ -54,6 +54,8 @@ func npuOpRecord(schema *C.npu_op_schema, result *C.npu_op_record) *C.npu_error 
 			wait_argument:    C.int32_t(slices.Index(record.Arguments, record.Wait.Argument)),
 			always_suspect:   cFlag(filter.Always),
 			suspect_dtypes:   C.uint64_t(filter.AnyTensor),
+			suspect_ranks:    C.uint64_t(filter.Ranks),
+			suspect_oddities: C.uint8_t(filter.Oddities),
 			suspects:         result.suspects,
 		}
 		return nil

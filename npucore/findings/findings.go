@@ -16,6 +16,10 @@ const (
 	CPUFallback        Kind = "cpu_fallback"
 	Collective         Kind = "collective"
 	Shape              Kind = "shape"
+	Argument           Kind = "argument"
+	Layout             Kind = "layout"
+	SlowCore           Kind = "slow_core"
+	Result             Kind = "result"
 	Interface          Kind = "interface"
 	StreamRace         Kind = "stream_race"
 	MemoryReuse        Kind = "memory_reuse"
@@ -58,6 +62,10 @@ var kinds = map[Kind]struct {
 	CPUFallback:        {Slows, "Keep it out of the hot path, or compose it from ops that have NPU kernels."},
 	Collective:         {Fails, "Cast the tensor to float32 or int32, and reduce with SUM, MIN or MAX."},
 	Shape:              {Fails, "Keep the call within that limit, or use the unfused PyTorch ops."},
+	Argument:           {Fails, "Pass a value that the card takes, or do this step on the CPU."},
+	Layout:             {Fails, "Call contiguous() on the tensor first."},
+	SlowCore:           {Slows, "Keep it out of the hot path, or cast to a dtype that the AI cores take."},
+	Result:             {Changes, "Allow for the difference when you compare with a GPU."},
 	Interface:          {Fails, "Call it as the vendor's torch_npu does."},
 	StreamRace:         {Corrupts, "Make the later stream wait for the earlier one, with wait_stream or wait_event."},
 	MemoryReuse:        {Corrupts, "Call tensor.record_stream(stream) for each other stream that uses the tensor, or wait for that stream before freeing it."},

@@ -106,6 +106,17 @@ func (a Argument) holding(dtypes DTypes) DTypes {
 
 func (t Tensor) isEmpty() bool { return slices.Contains(t.Shape, 0) }
 
+func (t Tensor) isContiguous() bool {
+	expected := int64(1)
+	for i, stride := range slices.Backward(t.Strides) {
+		if t.Shape[i] != 1 && stride != expected {
+			return t.isEmpty()
+		}
+		expected *= t.Shape[i]
+	}
+	return true
+}
+
 func first[T any](list []T) (item T) {
 	if len(list) > 0 {
 		return list[0]

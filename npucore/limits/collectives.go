@@ -15,6 +15,11 @@ const (
 	hcclWidened = Bool | Uint8
 )
 
+func collectivesWithRules() map[string][]string {
+	arguments := []string{"inputs", "outputs", "reduce_op"}
+	return map[string][]string{"all_reduce": arguments, "reduce_scatter": arguments, "all_gather": arguments}
+}
+
 // A collective has its name in torch.distributed, and the arguments inputs, outputs and reduce_op.
 // Its tensors have one dtype. The last argument is a reduce.Op, or None if the call only moves data.
 func collectiveRules(chip chips.Chip, op Op) []Rule {

@@ -30,6 +30,14 @@ var fusedOps = map[string]struct {
 	"npu_swiglu":                      {"input", emptyBreach("input")},
 }
 
+func fusedOpsWithRules() map[string][]string {
+	named := map[string][]string{"npu_linear": {"input", "weight"}}
+	for name, row := range fusedOps {
+		named[name] = strings.Fields(row.arguments)
+	}
+	return named
+}
+
 func fusedRules(chip chips.Chip, op Op) []Rule {
 	if op.Name == "npu_linear" { // op-plugin hands both to mm's function
 		row := nnOps["mm"]

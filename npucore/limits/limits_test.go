@@ -4,7 +4,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -172,30 +171,43 @@ func randomArgument(random *rand.Rand, name string) Argument {
 	case 1:
 		argument.Integers = []int64{random.Int64N(18) - 1}
 	default:
-		shape := make([]int64, random.IntN(6))
+		rank := random.IntN(6) + random.IntN(2)*random.IntN(6)
+		shape, strides := make([]int64, rank), make([]int64, rank)
 		for i := range shape {
-			shape[i] = random.Int64N(8)
+			shape[i], strides[i] = random.Int64N(8), random.Int64N(3)
 		}
-		argument.Tensors = []Tensor{{DType: dtypes[random.IntN(len(dtypes))], Shape: shape, OnCard: random.IntN(5) > 0}}
+		argument.Tensors = []Tensor{{DType: dtypes[random.IntN(len(dtypes))], Shape: shape, Strides: strides, OnCard: random.IntN(5) > 0}}
 	}
 	return argument
 }
 
+// isSuspect does as Suspicion does, in shim/launch/record.h.
 func isSuspect(rule Rule, call Call) bool {
-	return rule.Suspects == nil || slices.ContainsFunc(call.Arguments, func(a Argument) bool {
-		return a.values()&rule.Suspects[a.Name] != 0 || Values(a.Tensor().DType)&(rule.Suspects[a.Name]|rule.Suspects[AnyTensor]) != 0
-	})
+	var matches, dtypes, ranks Values
+	var oddities Oddities
+	for _, a := range call.Arguments {
+		matches |= a.values() & rule.Suspects[a.Name]
+		for _, tensor := range a.Tensors {
+			matches |= Values(tensor.DType) & rule.Suspects[a.Name]
+			dtypes |= Values(tensor.DType)
+			ranks |= 1 << len(tensor.Shape)
+			if tensor.isEmpty() {
+				oddities |= Empty
+			}
+			if !tensor.isContiguous() {
+				oddities |= Strided
+			}
+		}
+	}
+	if dtypes&(dtypes-1) != 0 {
+		oddities |= MixedDTypes
+	}
+	return rule.IsUnfiltered() || matches|dtypes&rule.Suspects[AnyTensor]|ranks&rule.Ranks != 0 || oddities&rule.Oddities != 0
 }
 
 // A breach that the filter let by would never be reported.
 func TestNoCallMakesARulePanicOrSlipsPastItsFilter(t *testing.T) {
-	named := NamedArguments()
-	for _, op := range strings.Fields("aten::_to_copy aten::contiguous aten::empty aten::copy_ npu::npu_linear") {
-		named[op] = strings.Fields("self src input out dtype memory_format")
-	}
-	for _, op := range strings.Fields("hccl:all_reduce hccl:reduce_scatter hccl:recv") {
-		named[op] = strings.Fields("inputs outputs reduce_op")
-	}
+	named := NamedArguments(Aten, Fused, HCCL)
 	random, breaches := rand.New(rand.NewPCG(3, 4)), 0
 	for _, name := range slices.Sorted(maps.Keys(named)) {
 		for _, chip := range []chips.Chip{a2, a5, firstGeneration} {

@@ -26,16 +26,12 @@ const (
 
 var dtypeRules = map[string]map[string]dtypeRule{opsMath: mathOps, opsNN: nnOps}
 
-// NamedArguments lists each op that has a rule of its own, with the arguments that the rule reads.
-func NamedArguments() map[string][]string {
+func opsWithDTypeRules() map[string][]string {
 	named := map[string][]string{}
 	for _, table := range dtypeRules {
 		for key, row := range table {
-			named[Aten+key] = strings.Fields(row.arguments)
+			named[key] = strings.Fields(row.arguments)
 		}
-	}
-	for name, row := range fusedOps {
-		named[Fused+name] = strings.Fields(row.arguments)
 	}
 	return named
 }

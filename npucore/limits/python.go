@@ -32,7 +32,15 @@ var leniencies = map[string]struct{ source, message, remedy string }{
 	},
 }
 
-func pythonRules(op Op) []Rule {
+func pythonUses() map[string][]string {
+	named := map[string][]string{}
+	for name := range leniencies {
+		named[name] = nil
+	}
+	return named
+}
+
+func pythonRules(_ chips.Chip, op Op) []Rule {
 	row, found := leniencies[op.Name]
 	if !found {
 		return nil

@@ -21,14 +21,27 @@ type Values uint64
 // AnyTensor stands in Rule.Suspects for every argument that holds tensors.
 const AnyTensor = "*"
 
+// Oddities is a set of things that are true of few calls, and cheap to see.
+type Oddities uint8
+
+// The oddities.
+const (
+	MixedDTypes Oddities = 1 << iota // the tensors do not all have one dtype
+	Strided                          // some tensor is not contiguous
+	Empty                            // some tensor has no elements
+)
+
 // Rule is one thing that a chip treats otherwise than a GPU does.
 type Rule struct {
 	ID     string // appears in reports
 	Kind   findings.Kind
 	Source string
-	// Suspects is the fast filter. A call can break the rule only if one of these arguments has a
-	// value in its set, or holds a tensor whose dtype is. With none, every call must be judged.
-	Suspects map[string]Values
+	// The next three are the fast filter: a call can break the rule only if one of them matches.
+	// With none, every call must be judged.
+	Suspects map[string]Values // an argument has a value in its set, or a tensor whose dtype is
+	Ranks    Values            // some tensor has one of these ranks
+	Oddities Oddities
+	Trial    Trial
 	// Downcasts says that a card gives float32 where the call asks for float64.
 	Downcasts bool
 
@@ -36,20 +49,8 @@ type Rule struct {
 	breach func(chips.Target, Call) string // empty if there is none
 }
 
-// For returns the rules that name an op.
-func For(chip chips.Chip, op Op) []Rule {
-	switch op.Namespace {
-	case Aten:
-		return append(tensorRules(chip, op), opDTypeRules(chip, op)...)
-	case Fused:
-		return fusedRules(chip, op)
-	case HCCL:
-		return collectiveRules(chip, op)
-	case Python:
-		return pythonRules(op)
-	}
-	return nil
-}
+// IsUnfiltered reports whether every call must be put to the rule.
+func (r Rule) IsUnfiltered() bool { return r.Suspects == nil && r.Ranks == 0 && r.Oddities == 0 }
 
 // Judgement is what the rules make of a call.
 type Judgement struct {
@@ -77,3 +78,5 @@ func suspecting[S Values | DTypes](values S, arguments ...string) map[string]Val
 	}
 	return suspects
 }
+
+func ranksAbove(most int) Values { return ^Values(0) << (most + 1) }

@@ -12,6 +12,13 @@ const channelsLast Values = 1<<2 | 1<<3
 
 const vendorKernels = "torch_npu/csrc/aten/common/"
 
+func tensorOps() map[string][]string {
+	return map[string][]string{
+		"_to_copy": {"self", "dtype", "layout", "device", "memory_format"}, "contiguous": {"memory_format"},
+		"empty": {"dtype", "memory_format"}, "copy_": {"self", "src"},
+	}
+}
+
 // tensorRules are about making, casting and laying out tensors.
 func tensorRules(chip chips.Chip, op Op) []Rule {
 	var rules []Rule

@@ -45,13 +45,17 @@ type Filter struct {
 	Always     bool
 	AnyTensor  limits.Values
 	ByPosition []limits.Values
+	Ranks      limits.Values
+	Oddities   limits.Oddities
 }
 
 // Filter joins the suspects of the record's rules.
 func (r *Record) Filter() Filter {
 	filter := Filter{ByPosition: make([]limits.Values, len(r.Arguments))}
 	for _, rule := range r.Rules {
-		filter.Always = filter.Always || rule.Suspects == nil
+		filter.Always = filter.Always || rule.IsUnfiltered()
+		filter.Ranks |= rule.Ranks
+		filter.Oddities |= rule.Oddities
 		filter.AnyTensor |= rule.Suspects[limits.AnyTensor]
 		for position, name := range r.Arguments {
 			filter.ByPosition[position] |= rule.Suspects[name]
@@ -63,7 +67,7 @@ func (r *Record) Filter() Filter {
 // Named lists every op that some table names, with the arguments that the tables read. A name that
 // PyTorch lacks would never match, so a test puts this list to it.
 func Named() map[string][]string {
-	named := limits.NamedArguments()
+	named := limits.NamedArguments(limits.Aten, limits.Fused)
 	lists := slices.Concat(cpuFallbacks, wholeOps, computeNothing, slices.Collect(maps.Keys(autocastPolicies)))
 	for _, name := range lists {
 		named[limits.Aten+name] = append([]string{}, named[limits.Aten+name]...)

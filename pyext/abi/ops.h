@@ -31,6 +31,12 @@ typedef enum npu_waits {
   NPU_WAITS_FOR_HOST_COPIES,
 } npu_waits;
 
+typedef enum npu_oddity {
+  NPU_ODDITY_MIXED_DTYPES = 1,
+  NPU_ODDITY_STRIDED = 2,
+  NPU_ODDITY_EMPTY = 4,
+} npu_oddity;
+
 typedef struct npu_op_traits {
   uint8_t whole, indexes_first, autocast;
 } npu_op_traits;
@@ -46,8 +52,9 @@ typedef struct npu_op_record {
   npu_op_traits traits;
   uint8_t waits, wait_is_doubtful;
   int32_t wait_argument;  // its position, or -1
-  // The filter. A call needs judging if any of these three matches it.
-  uint8_t always_suspect;
+  // The filter. A call needs judging if any of these matches it.
+  uint8_t always_suspect, suspect_oddities;
+  uint64_t suspect_ranks;   // of any tensor
   uint64_t suspect_dtypes;  // of any tensor
   uint64_t* suspects;       // the caller's, with a set for each argument: its values or dtypes
 } npu_op_record;

@@ -236,7 +236,9 @@ void Request::judge(const char* op) const {
     return;
   }
   const OpRecord& record = record_of_collective(call_.op, op);
-  if (record->always_suspect || record.suspects_tensor(0, *dtype_)) {
+  Suspicion suspicion(record);
+  suspicion.see_dtype(0, *dtype_);
+  if (suspicion.is_aroused()) {
     const auto reduction = reduces_ ? c10::IValue(int64_t{call_.reduction}) : c10::IValue();
     record.judge({at::TensorList(inputs_), at::TensorList(outputs_), reduction}).findings.report();
   }

@@ -95,14 +95,17 @@ Judgement OpRecord::judge(c10::ArrayRef<c10::IValue> arguments) const {
 }
 
 Judgement OpRecord::judge_if_suspect(c10::ArrayRef<c10::IValue> arguments) const {
-  bool is_suspect = record_.always_suspect;
+  Suspicion suspicion(*this);
   for (size_t i = 0; i < arguments.size(); i++) {
-    is_suspect |= suspects_value(i, arguments[i]);
+    suspicion.see_value(i, arguments[i]);
     for_each_tensor(arguments[i], [&](const at::Tensor& tensor) {
-      is_suspect |= suspects_tensor(i, tensor.scalar_type());
+      suspicion.see_dtype(i, tensor.scalar_type());
+      if (is_on_card(tensor)) {
+        suspicion.see_layout(tensor.dim(), tensor.is_contiguous(), tensor.numel() == 0);
+      }
     });
   }
-  return is_suspect && !InsideKernel::is_open() ? judge(arguments) : Judgement();
+  return suspicion.is_aroused() && !InsideKernel::is_open() ? judge(arguments) : Judgement();
 }
 
 }  // namespace npu

@@ -3,6 +3,7 @@
 
 #include <ATen/core/ivalue.h>
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -37,14 +38,6 @@ class OpRecord {
 
   const npu_op_record* operator->() const { return &record_; }
 
-  // The fast filter. A call needs judging only if it is always suspect, or one of these holds.
-  bool suspects_tensor(size_t position, c10::ScalarType dtype) const {
-    return holds(record_.suspect_dtypes | suspects_[position], static_cast<int64_t>(dtype));
-  }
-  bool suspects_value(size_t position, const c10::IValue& value) const {
-    return value.isInt() && holds(suspects_[position], value.toInt());
-  }
-
   // Enters Go.
   Judgement judge(c10::ArrayRef<c10::IValue> arguments) const;
   // The filter and the judgement, for a call that is not launched. Within a kernel it finds
@@ -52,12 +45,43 @@ class OpRecord {
   Judgement judge_if_suspect(c10::ArrayRef<c10::IValue> arguments) const;
 
  private:
-  static bool holds(uint64_t set, int64_t value) {
-    return static_cast<uint64_t>(value) < 64 && (set >> value & 1) != 0;
-  }
+  friend class Suspicion;
 
   std::vector<uint64_t> suspects_;
   npu_op_record record_{};
+};
+
+// The fast filter. It is shown each argument of a call, and then says whether Go must judge it.
+class Suspicion {
+ public:
+  explicit Suspicion(const OpRecord& op) : op_(op) {}
+
+  void see_value(size_t position, const c10::IValue& value) {
+    if (value.isInt() && static_cast<uint64_t>(value.toInt()) < 64) {
+      matches_ |= op_.suspects_[position] & bit(value.toInt());
+    }
+  }
+  void see_dtype(size_t position, c10::ScalarType dtype) {
+    dtypes_ |= bit(static_cast<int64_t>(dtype));
+    matches_ |= op_.suspects_[position] & bit(static_cast<int64_t>(dtype));
+  }
+  void see_layout(int64_t rank, bool is_contiguous, bool is_empty) {
+    ranks_ |= bit(std::min<int64_t>(rank, 63));
+    oddities_ |= (is_contiguous ? 0 : NPU_ODDITY_STRIDED) | (is_empty ? NPU_ODDITY_EMPTY : 0);
+  }
+
+  bool is_aroused() const {
+    const uint8_t mixed = (dtypes_ & (dtypes_ - 1)) != 0 ? NPU_ODDITY_MIXED_DTYPES : 0;
+    return (op_->always_suspect | matches_ | (op_->suspect_dtypes & dtypes_) |
+            (op_->suspect_ranks & ranks_) | (op_->suspect_oddities & (oddities_ | mixed))) != 0;
+  }
+
+ private:
+  static uint64_t bit(int64_t value) { return uint64_t{1} << value; }
+
+  const OpRecord& op_;
+  uint64_t matches_ = 0, dtypes_ = 0, ranks_ = 0;
+  uint8_t oddities_ = 0;
 };
 
 }  // namespace npu

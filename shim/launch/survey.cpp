@@ -5,8 +5,8 @@
 
 namespace npu {
 
-Survey::Survey(const Plan& plan, c10::ArrayRef<c10::IValue> arguments)
-    : is_suspect(plan.record->always_suspect) {
+Survey::Survey(const Plan& plan, c10::ArrayRef<c10::IValue> arguments) {
+  Suspicion suspicion(plan.record);
   bool has_device = false;
   const auto agree = [&](c10::Device found, size_t position) {
     if (!has_device) {
@@ -26,7 +26,7 @@ Survey::Survey(const Plan& plan, c10::ArrayRef<c10::IValue> arguments)
     const c10::IValue& argument = arguments[i];
     const Plan::Role role = plan.roles[i];
     if (!argument.isTensor()) {
-      is_suspect |= plan.record.suspects_value(i, argument);
+      suspicion.see_value(i, argument);
       mix(argument.isBool() ? 2 + argument.toBool() : argument.isNone());
       if (role == Plan::Role::kDevice && argument.isDevice() && !has_device &&
           argument.toDevice().type() == kDeviceType) {
@@ -42,15 +42,16 @@ Survey::Survey(const Plan& plan, c10::ArrayRef<c10::IValue> arguments)
       if (plan.crosses_devices ? own.type() == kDeviceType : !(own.is_cpu() && may_stay_on_cpu)) {
         agree(own, i);
       }
-      is_suspect |= plan.record.suspects_tensor(i, dtype);
+      suspicion.see_dtype(i, dtype);
       has_doubles |= dtype == at::kDouble || dtype == at::kComplexDouble;
       has_host_tensor |= own.is_cpu() && !is_scalar;
       if (!is_dense(impl)) {
         has_other_layout = true;
         return;
       }
-      mix(static_cast<uint32_t>(dtype) << 3 | impl.is_contiguous() << 2 | is_scalar << 1 |
-          (impl.numel() == 0));
+      const bool is_contiguous = impl.is_contiguous(), is_empty = impl.numel() == 0;
+      suspicion.see_layout(impl.dim(), is_contiguous, is_empty);
+      mix(static_cast<uint32_t>(dtype) << 3 | is_contiguous << 2 | is_scalar << 1 | is_empty);
       if (writes || watching) {
         add_access(accesses, tensor, writes, i == 0 && plan.record->traits.indexes_first);
       }
@@ -59,6 +60,7 @@ Survey::Survey(const Plan& plan, c10::ArrayRef<c10::IValue> arguments)
       }
     });
   }
+  is_suspect = suspicion.is_aroused();
   if (plan.crosses_devices && !has_device) {
     device = {kDeviceType, current_device()};
   }
