@@ -87,6 +87,9 @@ func New(kind Kind, op, rule, message string) Finding {
 	return Finding{kind, kinds[kind].effect, op, rule, message, kinds[kind].remedy}
 }
 
+// Effect returns the kind's usual effect.
+func (k Kind) Effect() Effect { return kinds[k].effect }
+
 // Headline says what happens on a card, without the remedy.
 func (f Finding) Headline() string { return effects[f.Effect].preamble + f.Message }
 

@@ -56,7 +56,8 @@ type Listed struct {
 	Rule
 }
 
-// Catalog lists the rules that name an op on a chip, once for each op.
+// Catalog lists the rules that name an op on a chip, once for each op. A book in the namespace
+// Runtime names something in place of an op.
 func Catalog(chip chips.Chip) (catalog []Listed) {
 	for _, book := range books {
 		for _, key := range slices.Sorted(maps.Keys(book.named())) {

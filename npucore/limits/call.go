@@ -19,6 +19,8 @@ const (
 	HCCL  = "hccl:"
 	// Python holds no ops, but ways to call Python functions.
 	Python = "torch_npu:"
+	// Runtime holds the rules that other packages enforce. They have no breach, and are only listed.
+	Runtime = "runtime:"
 )
 
 // ParseOp takes a name such as "aten::add_.Tensor" or "hccl:all_reduce".

@@ -22,6 +22,9 @@ func (s *Session) Judge(record *ops.Record, arguments []limits.Argument) limits.
 	return judgement
 }
 
+// Findings lists what has been noted, oldest first.
+func (s *Session) Findings() []findings.Entry { return s.log.Entries() }
+
 // Origin says where in a Python program a call was made.
 type Origin struct {
 	findings.Site        // the user's line

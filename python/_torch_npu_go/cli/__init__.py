@@ -64,6 +64,13 @@ def _parser() -> argparse.ArgumentParser:
     check = add("check", "list what the CUDA mapping cannot reach, without running the source")
     check.add_argument("paths", nargs="+", metavar="PATH", help="a Python file, or a folder")
 
+    verify = add("verify", "try every rule about a card on the runtime at hand")
+    verify.add_argument("--chip", metavar="C", help="SoC name, for the built-in runtime")
+    verify.add_argument(
+        "--only", metavar="START", default="", help="only the rules whose names start so"
+    )
+    verify.add_argument("--report", metavar="FILE", help="also write each result there, as JSON")
+
     add("patches", "list the patches and their status")
     add("doctor", "check this machine, and run a two-rank allreduce")
     add("build", "compile the adapter for the installed torch now, not on first use")

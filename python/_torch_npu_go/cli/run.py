@@ -1,7 +1,6 @@
 """`torch-npu-go run`."""
 
 import argparse
-import json
 import os
 import shutil
 import signal
@@ -10,6 +9,7 @@ import time
 from collections.abc import Iterable
 
 from .. import job
+from . import report_file
 from .errors import CommandError
 
 _PASSED_ON = {
@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
     outer_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)
     _apply_settings(arguments)
     if arguments.report is not None:
-        _require_writable(arguments.report)
+        report_file.require_writable(arguments.report)
     try:
         records = job.make_records_folder()
     except OSError as error:
@@ -45,7 +45,7 @@ def main(arguments: argparse.Namespace) -> int:
     try:
         if arguments.report is not None:
             report = summary.report | {"command": command, "exit_status": status}
-            _write_report(arguments.report, report, status)
+            report_file.write(arguments.report, report, status)
     finally:
         print(f"\ntorch-npu-go: {summary.text}", end="", file=sys.stderr)
     return status
@@ -66,25 +66,6 @@ def _apply_settings(arguments: argparse.Namespace) -> None:
         core.call("activation")
     except (ValueError, RuntimeError) as error:
         raise CommandError(error) from None
-
-
-def _require_writable(path: str) -> None:
-    """Find out now, not after a long job, and leave an earlier report as it is."""
-    folder = os.path.dirname(path) or "."
-    if not path or os.path.isdir(path):
-        raise CommandError(f"--report needs the name of a file, not {path!r}")
-    if not os.path.isdir(folder):
-        raise CommandError(f"cannot write the report: there is no folder {folder!r}")
-    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
-        raise CommandError(f"cannot write the report to {path!r}: permission denied")
-
-
-def _write_report(path: str, report: dict[str, object], status: int) -> None:
-    try:
-        with open(path, "w", encoding="utf-8") as file:
-            file.write(json.dumps(report, indent=2) + "\n")
-    except OSError as error:
-        raise CommandError(f"cannot write the report: {error}", status or 2) from None
 
 
 def _spawn(command: list[str], environment: dict[str, str], mask: Iterable[int]) -> int:
