@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 
-from .samples import BY_NAME, SAMPLES, Tensor
+from .samples import BY_NAME, FLOATS, Tensor, sample_of
 from .values import t
 
-_BY_TYPE = {"int": 1, "SymInt": 1, "float": 0.5, "number": 1, "bool": False}
+_BY_TYPE = {"int": 1, "float": 0.5, "number": 1, "bool": False}
 
 
 def call(op: str, /, **changes: torch.dtype | int) -> Any:
@@ -18,8 +18,8 @@ def call(op: str, /, **changes: torch.dtype | int) -> Any:
 
 def prepare(op: str, /, **changes: torch.dtype | int) -> tuple[Any, dict[str, Any]]:
     key = op.removeprefix("aten::")
-    sample = SAMPLES.get(key, SAMPLES.get(key.partition(".")[0], {}))
-    overload = _overload(key, {*changes, *sample})
+    sample = sample_of(key)
+    overload = _overload(key, set(changes))
     dtypes = [change for change in changes.values() if isinstance(change, torch.dtype)]
     ranks = [change for change in changes.values() if isinstance(change, int)]
     arguments = {}
@@ -82,13 +82,15 @@ def _usual(argument: Any, is_needed: bool) -> Any:
         kind = kind.removeprefix("Optional[")[:-1]
     is_list = kind.startswith("List[")
     kind = kind.removeprefix("List[").removesuffix("]")
-    value = BY_NAME.get((kind, argument.name), Tensor(2, 2) if "Tensor" in kind else _BY_TYPE[kind])
+    value = BY_NAME.get((kind, argument.name), _BY_TYPE.get(kind, Tensor(2, 2)))
     return [value] * (argument.N or 1) if is_list else value
 
 
 def _made(value: Any, own: torch.dtype | None, common: torch.dtype | None, rank: int) -> Any:
     if isinstance(value, list):
         return [_made(item, own, common, rank) for item in value]
+    if value is FLOATS:
+        return common or torch.float32
     if not isinstance(value, Tensor):
         return value
     shape = (1,) * (rank - len(value.shape)) * value.grows + value.shape
