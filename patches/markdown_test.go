@@ -30,6 +30,7 @@ These are all the changes that the groups ~cuda~, ~device~, ~runtime~, ~fsdp~ an
 | translate | The listed argument is rewritten, and no other. |
 | wrap | A function of this package takes its place. |
 | install | A change that is more than one attribute is made, and undone on revert. |
+| supply | The user's code can import a stand-in for a package that is not installed. |
 
 An *optional* name is one that not every release of torch or torch_npu has. Where it is missing, ~status()~ calls the entry ~absent~. A name to *fit* that only torch_npu lacks raises that it is unsupported. Any other entry that fails is left out with a warning, unless it is *essential*: then its group is not applied.
 `
@@ -75,7 +76,9 @@ func renderPage() string {
 	}
 	page.WriteString("\nA listed release counts with its later post-releases. The built-in runtime is like the newest.\n")
 	fmt.Fprintf(&page, "\n## Packages that hear the truth\n\nThese have a path for NPUs: %s.\n\nThese would build or load NVIDIA kernels: %s.\n",
-		code(strings.Fields(knowNPUs)...), code(strings.Fields(needNVIDIA)...))
+		code(packagesThat(KnowsNPUs)...), code(packagesThat(NeedsNVIDIA)...))
+	fmt.Fprintf(&page, "\nNone of those finds a stand-in, and nor do these: %s. These modules do, since they import what the user's files name: %s.\n",
+		code(packagesThat(HasNPUKernels)...), code(packagesThat(ImportsForUsers)...))
 	return page.String()
 }
 

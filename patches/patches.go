@@ -27,6 +27,8 @@ const (
 	Wrap Action = "wrap"
 	// Install enters Source(target), a context manager that undoes its own change.
 	Install Action = "install"
+	// Supply lets the user's code import the stand-in for the package that is the entry's Name.
+	Supply Action = "supply"
 )
 
 // Kind says what an argument holds, and so how Translate rewrites it.
@@ -111,6 +113,7 @@ func Table() []Entry {
 		{"cuda", "Profiling", profiling()},
 		{"cuda", "Custom ops", customOps()},
 		{"cuda", "Compilers", compilers()},
+		{"cuda", "Stand-ins", standIns()},
 		{"device", "The built-in device", builtinDevice()},
 		{"runtime", "The built-in torch_npu", essential(builtinTorchNPU())},
 		{"runtime", "The built-in hccl", essential(builtinHCCL())},

@@ -20,9 +20,12 @@ func TestEveryEntryIsWellFormed(t *testing.T) {
 
 		assert.Regexp(t, reference, e.Target)
 		assert.True(t, strings.HasSuffix(e.Reason, "."), "%s needs a sentence as its reason", e.Name)
-		if e.Action == Translate {
+		switch e.Action {
+		case Translate:
 			assert.True(t, e.Source == "" && len(e.Arguments) > 0, e.Name)
-		} else {
+		case Supply:
+			assert.Empty(t, e.Source, e.Name)
+		default:
 			assert.Regexp(t, reference, e.Source, e.Name)
 			assert.Empty(t, e.Arguments, e.Name)
 		}

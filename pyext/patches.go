@@ -21,6 +21,13 @@ func init() {
 	expose("npu_aware_modules", func(none) (map[string]bool, error) {
 		return patches.NPUAware(environment()[patches.AwareVariable])
 	})
+	expose("packages", func(none) ([]patches.Package, error) { return patches.Packages(), nil })
+	expose("blind_to_stand_ins", func(none) (map[string]bool, error) {
+		return patches.BlindToStandIns(environment()[patches.AwareVariable])
+	})
+	expose("wanted_stand_ins", func(none) ([]string, error) {
+		return patches.WantedStandIns(environment()[patches.StandInsVariable])
+	})
 	expose("followed_variables", func(none) ([]string, error) { return patches.FollowedVariables(), nil })
 	expose("derive_variables", func(a patches.Release) (patches.Changes, error) {
 		return patches.Derive(environment(), a), nil

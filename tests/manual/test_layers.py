@@ -20,11 +20,12 @@ LAYERS = [
     [f"{BUILTIN}.install", f"{BUILTIN}.torch_npu.contrib.transfer_to_npu", f"{PATCHES}._defaults"],
     [PATCHES, APPLIER],
     [f"{BUILTIN}.fits", f"{BUILTIN}.hccl", f"{BUILTIN}.torch20"],
+    [f"{LOADER}._stand_ins"],
     [f"{BUILTIN}.torch_npu"],
     [f"{BUILTIN}.fused", f"{BUILTIN}.aten"],
     [f"{BUILTIN}.bridge"],
     [BUILTIN, f"{PATCHES}._engine"],
-    [f"{LOADER}._compat", f"{LOADER}._slot", f"{LOADER}._warning"],
+    [f"{LOADER}._announce", f"{LOADER}._compat", f"{LOADER}._slot", f"{LOADER}._warning"],
     [HOST],
 ]
 

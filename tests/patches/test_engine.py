@@ -61,7 +61,7 @@ def walk_the_table():
             assert state[entry.group, entry.name] == "applied", entry.name
             if entry.action == "alias":
                 assert patched[entry] is slots.load(entry.source), entry.name
-            elif entry.action != "install":
+            elif entry.action not in ("install", "supply"):
                 assert patched[entry] is not original, entry.name
 
         for group in GROUPS:

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch.jit import _builtins as script_builtins
 
-from . import arguments, callers, fitting, slots
+from . import arguments, callers, fitting, slots, stand_ins
 from .table import Entry
 
 # The original and the replacement of each attribute that is replaced now.
@@ -26,6 +26,10 @@ def perform(entry: Entry) -> Iterator[None]:
     with contextlib.ExitStack() as undo:
         if entry.action == "install":
             undo.enter_context(slots.load(entry.source)(slot))
+            yield
+            return
+        if entry.action == "supply":
+            undo.enter_context(stand_ins.supplying(entry.name))
             yield
             return
         if entry.action == "fit":

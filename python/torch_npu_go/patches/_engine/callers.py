@@ -33,8 +33,11 @@ class Callers(dict[object, bool]):
 
 def users() -> Callers:
     """All code but the packages that know about NPUs."""
-    aware = core.call("npu_aware_modules")
-    return Callers({prefix: not is_aware for prefix, is_aware in aware.items()}, otherwise=True)
+    return all_but(core.call("npu_aware_modules"))
+
+
+def all_but(left_out: dict[str, bool]) -> Callers:
+    return Callers({prefix: not is_out for prefix, is_out in left_out.items()}, otherwise=True)
 
 
 def among(prefixes: list[str]) -> Callers:
@@ -48,6 +51,11 @@ def module_behind(*intermediaries: str) -> object:
     while caller is not None and f"{caller.f_globals.get('__name__')}.".startswith(passed):
         caller = caller.f_back
     return caller and caller.f_globals.get("__name__")
+
+
+def module_of(frame: FrameType | None) -> object:
+    """The module whose code a frame runs, or for which dynamo is at work in it."""
+    return _asking_module(frame, "")
 
 
 def answering_function(

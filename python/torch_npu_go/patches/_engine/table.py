@@ -7,6 +7,8 @@ import sys
 
 from _torch_npu_go import core, runtime
 
+from . import stand_ins
+
 
 @dataclasses.dataclass(frozen=True)
 class Versions:
@@ -50,6 +52,8 @@ def why_unneeded(entry: Entry) -> str | None:
     """Why the entry is not for this installation, or None if it is or may turn out to be."""
     if entry.runtime and entry.runtime != runtime.name():
         return f"for the {entry.runtime} runtime"
+    if entry.action == "supply":
+        return stand_ins.why_unneeded(entry.name)
     if not (entry.versions.since or entry.versions.before):
         return None
     version = _installed_version(entry.versions.package)
