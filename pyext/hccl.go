@@ -52,6 +52,9 @@ func npuHcclCreate(config *C.npu_hccl_config, handle *unsafe.Pointer) (failure *
 	for rank, member := range unsafe.Slice(config.members, config.size) {
 		members[rank] = int(member)
 	}
+	if hccl.SpansHosts(members) {
+		config.spans_hosts = 1
+	}
 	group, err := collective.New(collective.Config{
 		Name:           C.GoString(config.name),
 		Rank:           int(config.rank),

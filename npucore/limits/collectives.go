@@ -2,82 +2,127 @@ package limits
 
 import (
 	"fmt"
+	"slices"
 
 	"torchnpugo/npucore/chips"
 	"torchnpugo/npucore/findings"
-	"torchnpugo/npucore/reduce"
+)
+
+// A collective has its name in torch.distributed, and these arguments:
+//
+//	inputs, outputs  tensors, all of one dtype
+//	reduce_op        a reduce.Op, or None if the call only moves data
+//	form             a Form
+//	tensor_factor    1 if the factor of PREMUL_SUM is a tensor
+//	ranks_on_host    the size of the group, or 0 if it spans hosts
+var collectiveArguments = []string{"inputs", "outputs", "reduce_op", "form", "tensor_factor", "ranks_on_host"}
+
+// Form tells apart the methods of a process group that share a collective's name.
+type Form uint8
+
+// The forms.
+const (
+	SingleForm         Form = iota
+	ListForm                // one side is a list with a tensor for each rank
+	CoalescedListsForm      // all_gather_coalesced
+	BatchedForm             // a send or recv in a coalescing block
+	OwnRankForm             // a send or recv outside one, whose peer is the caller
 )
 
 const (
-	hcclMapped    = common&^complexes | Uint16 | Uint32 | Uint64 | Float8E5M2 | Float8E4M3
-	hcclReducible = floats | Int8 | Int16 | Int32 | Int64
-	// all_reduce and reduce do these in int32; reduce_scatter does not.
-	hcclWidened = Bool | Uint8
+	processGroupSource = "torch_npu/csrc/distributed/ProcessGroupHCCL.cpp"
+	hcclPagesSource    = "docs/zh/api_ref/comm_op_interface in hicann/hccl at 09300b70"
 )
 
 func collectivesWithRules() map[string][]string {
-	arguments := []string{"inputs", "outputs", "reduce_op"}
-	return map[string][]string{"all_reduce": arguments, "reduce_scatter": arguments, "all_gather": arguments}
+	named := map[string][]string{}
+	for _, name := range []string{
+		"all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter", "gather", "scatter", "all_to_all", "send", "recv",
+	} {
+		named[name] = collectiveArguments
+	}
+	return named
 }
 
-// A collective has its name in torch.distributed, and the arguments inputs, outputs and reduce_op.
-// Its tensors have one dtype. The last argument is a reduce.Op, or None if the call only moves data.
 func collectiveRules(chip chips.Chip, op Op) []Rule {
-	sometimesRefused := hcclMapped &^ hcclAccepts(chip, op, reducing(reduce.Product))
-	return []Rule{{
-		ID: "collective/unmapped", Kind: findings.Collective, Source: "torch_npu/csrc/distributed/HCCLUtils.cpp",
-		Suspects: suspecting(^hcclMapped, AnyTensor),
-		remedy:   "Pass a view of the tensor in a real dtype, such as torch.view_as_real gives.",
-		breach: func(_ chips.Target, call Call) string {
-			if collectiveDType(call)&^hcclMapped == 0 {
-				return ""
-			}
-			return op.Name + ": Unsupported data type for HCCL process group."
-		},
-	}, {
-		ID: "collective/dtype", Kind: findings.Collective,
-		Source:   "torch_npu/csrc/distributed/ProcessGroupHCCL.cpp, and docs/zh/api_ref/comm_op_interface in hicann/hccl at 09300b70",
-		Suspects: suspecting(sometimesRefused, AnyTensor),
-		breach: func(_ chips.Target, call Call) string {
-			dtype, reduction := collectiveDType(call), call.Get("reduce_op")
-			if dtype&hcclMapped&^hcclAccepts(chip, op, reduction) == 0 {
-				return ""
-			}
-			only := ""
-			if reduction.Given && dtype&hcclAccepts(chip, op, reducing(reduce.Sum)) != 0 {
-				only = " for ReduceOp.PRODUCT"
-			}
-			return fmt.Sprintf("HCCL %s: Unsupported data type %s%s on %s.", op.Name, hcclNames[dtype], only, chip.Name)
-		},
-	}}
+	return slices.Concat(missingCallRules(chip, op), collectiveLayoutRules(chip, op), collectiveDTypeRules(chip, op))
 }
 
-func reducing(op reduce.Op) Argument {
-	return Argument{Name: "reduce_op", Given: true, Integers: []int64{int64(op)}}
-}
+func formOf(call Call) Form { return Form(call.Get("form").Integer()) }
 
-func collectiveDType(call Call) DTypes {
-	if inputs := call.Get("inputs"); len(inputs.Tensors) > 0 {
-		return inputs.Tensor().DType
+func suspectingForm(form Form) map[string]Values { return suspecting(Values(1)<<form, "form") }
+
+func isTransfer(op Op) bool { return op.Name == "send" || op.Name == "recv" }
+
+func onTwoRanks(breaks, keeps string) Trial { return Trial{Breaks: breaks, Keeps: keeps, Ranks: 2} }
+
+func missingCallRules(chip chips.Chip, op Op) (rules []Rule) {
+	// torch_npu makes a gather of a broadcast and an all_gather.
+	if chip.Family == chips.Ascend310P && (isTransfer(op) || slices.Contains([]string{"broadcast", "reduce", "scatter", "gather"}, op.Name)) {
+		rules = append(rules, Rule{
+			ID: "collective/call", Kind: findings.Collective, Source: hcclPagesSource,
+			Trial:  onTwoRanks("x = t(2) * rank; dist.broadcast(x, 1); assert x.cpu().all()", "dist.all_gather([t(2), t(2)], t(2))"),
+			remedy: "Use all_gather, all_reduce, reduce_scatter or all_to_all, or a gloo group.",
+			breach: func(_ chips.Target, call Call) string {
+				if call.Get("ranks_on_host").Integer() == 1 {
+					return ""
+				}
+				return fmt.Sprintf("HCCL does not support %s on %s.", op.Name, chip.Name)
+			},
+		})
 	}
-	return call.Get("outputs").Tensor().DType
+	if chip.Family == chips.Ascend910 {
+		rules = append(rules, groupSizeRule(chip, op))
+	}
+	if op.Name == "all_gather" {
+		rules = append(rules, Rule{
+			ID: "collective/all_gather_coalesced", Kind: findings.Collective, Source: processGroupSource,
+			Suspects: suspectingForm(CoalescedListsForm),
+			Trial:    onTwoRanks("dist.all_gather_coalesced([[t(2)], [t(2)]], [t(2)])", "dist.all_gather([t(2), t(2)], t(2))"),
+			remedy:   "Call all_gather or all_gather_into_tensor for each tensor.",
+			breach:   inForm(CoalescedListsForm, "Backend hccl does not support allgather_coalesced."),
+		})
+	}
+	if isTransfer(op) && chip.Family != chips.Ascend310P {
+		rules = append(rules, Rule{
+			ID: "collective/own_rank", Kind: findings.Collective, Source: "src/ops/send/send_op.cc in hicann/hccl at 09300b70",
+			Suspects: suspectingForm(OwnRankForm),
+			Trial: onTwoRanks("dist.group.WORLD.send([t(2)], rank, 0); dist.group.WORLD.recv([t(2)], rank, 0).wait()",
+				"dist.recv(t(2), 0) if rank else dist.send(t(2), 1)"),
+			remedy: "Copy the tensor instead.",
+			breach: inForm(OwnRankForm, "HCCL "+op.Name+": the other rank cannot be equal to self."),
+		})
+	}
+	return rules
 }
 
-func hcclAccepts(chip chips.Chip, op Op, reduction Argument) DTypes {
-	accepted := hcclMapped
-	if reduction.Given {
-		accepted = hcclReducible
-		if op.Name != "reduce_scatter" {
-			accepted |= hcclWidened
+func inForm(form Form, message string) func(chips.Target, Call) string {
+	return func(_ chips.Target, call Call) string {
+		if formOf(call) != form {
+			return ""
 		}
+		return message
 	}
-	switch {
-	case chip.Family == chips.A5:
-		accepted |= Float64 | Uint64
-	case chip.Family == chips.Ascend910 && !reduction.Given:
-		accepted &^= BFloat16
-	case chip.Family == chips.Ascend910, reduction.Given && reduce.Op(reduction.Integer()) == reduce.Product:
-		accepted &^= BFloat16 | Int16
+}
+
+func groupSizeRule(chip chips.Chip, op Op) Rule {
+	const refused Values = 1<<3 | 1<<5 | 1<<6 | 1<<7
+	return Rule{
+		ID: "collective/group_size", Kind: findings.Collective, Source: "docs/zh/user_guide/constraints.md in hicann/hccl at 09300b70",
+		Suspects: suspecting(refused, "ranks_on_host"),
+		Trial: Trial{
+			Breaks: "dist.all_reduce(t(2))",
+			Keeps:  "pair = dist.new_group([0, 1]); rank == 2 or dist.all_reduce(t(2), group=pair)",
+			Ranks:  3,
+		},
+		remedy: "Use a group of one of those sizes.",
+		breach: func(_ chips.Target, call Call) string {
+			// A plain send has a communicator for its two ranks alone.
+			ranks := call.Get("ranks_on_host")
+			if ranks.values()&refused == 0 || isTransfer(op) && formOf(call) != BatchedForm {
+				return ""
+			}
+			return fmt.Sprintf("HCCL on %s takes 1, 2, 4 or 8 cards of a host, and this group has %d.", chip.Name, ranks.Integer())
+		},
 	}
-	return accepted
 }

@@ -46,14 +46,6 @@ var cannNames = map[DTypes]string{
 	Complex32: "DT_COMPLEX32", Complex64: "DT_COMPLEX64", Complex128: "DT_COMPLEX128", Bool: "DT_BOOL",
 }
 
-// The names that torch_npu's process group uses.
-var hcclNames = map[DTypes]string{
-	Uint8: "at::kByte/at::kBool", Bool: "at::kByte/at::kBool", Int16: "at::kShort",
-	Float64: "at::kDouble", BFloat16: "at::kBFloat16",
-	Uint16: "at::ScalarType::UInt16", Uint32: "at::ScalarType::UInt32", Uint64: "at::ScalarType::UInt64",
-	Float8E5M2: "at::ScalarType::Float8_e5m2", Float8E4M3: "at::ScalarType::Float8_e4m3fn",
-}
-
 // OfScalarType returns the set that holds one value of c10::ScalarType.
 func OfScalarType(value uint8) DTypes { return 1 << value }
 

@@ -11,7 +11,6 @@ import (
 
 	"torchnpugo/npucore/chips"
 	"torchnpugo/npucore/findings"
-	"torchnpugo/npucore/reduce"
 )
 
 var a2, a5, firstGeneration = chip("910B3"), chip("950"), chip("910A")
@@ -96,32 +95,6 @@ func TestRulesDifferByChip(t *testing.T) {
 	assert.Empty(t, said(a2, "aten::copy_", cast...))
 	assert.Contains(t, said(chip("310P3"), "aten::copy_", cast...), "DT_BFLOAT16")
 	assert.Empty(t, said(chip("310P3"), "aten::copy_", cast[0], tensor("src", BFloat16)))
-}
-
-func TestCollectives(t *testing.T) {
-	for _, c := range []struct {
-		chip       chips.Chip
-		collective string
-		reduction  Argument
-		dtype      DTypes
-		refusal    string
-	}{
-		{a2, "all_reduce", reducing(reduce.Sum), BFloat16, ""},
-		{a2, "all_reduce", reducing(reduce.Avg), Float16, ""},
-		{a2, "all_reduce", reducing(reduce.Sum), Bool, ""},
-		{a2, "broadcast", Argument{}, Float64, ""},
-		{a5, "all_reduce", reducing(reduce.Sum), Float64, ""},
-		{a2, "all_reduce", reducing(reduce.Sum), Float64, "HCCL all_reduce: Unsupported data type at::kDouble on"},
-		{a2, "reduce_scatter", reducing(reduce.Sum), Uint8, "Unsupported data type at::kByte"},
-		{a2, "reduce", reducing(reduce.Product), BFloat16, "at::kBFloat16 for ReduceOp.PRODUCT"},
-		{a2, "all_gather", Argument{}, Complex64, "Unsupported data type for HCCL process group"},
-		{firstGeneration, "all_reduce", reducing(reduce.Max), Int16, "at::kShort"},
-		{firstGeneration, "broadcast", Argument{}, BFloat16, "at::kBFloat16"},
-	} {
-		text := said(c.chip, HCCL+c.collective, tensor("inputs", c.dtype), c.reduction)
-		assert.Equal(t, c.refusal == "", text == "", c)
-		assert.Contains(t, text, c.refusal)
-	}
 }
 
 func TestRotaryLimits(t *testing.T) {

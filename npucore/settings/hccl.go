@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,12 +18,19 @@ type HCCL struct {
 	ConnectTimeout time.Duration
 	ExecTimeout    time.Duration // 0 for no limit
 	Node           string        // torchrun's number for this host
+	RanksPerHost   int           // torchrun's count, or 0
+}
+
+// SpansHosts reports whether the launcher has put these ranks of the job on several hosts.
+func (h HCCL) SpansHosts(ranks []int) bool {
+	return h.RanksPerHost > 0 && len(ranks) > 0 && slices.Min(ranks)/h.RanksPerHost != slices.Max(ranks)/h.RanksPerHost
 }
 
 // ParseHCCL also takes timeouts outside the vendor's ranges, since tests want short ones.
 func ParseHCCL(environment map[string]string) (HCCL, error) {
 	r := reader{environment: environment}
-	hccl := HCCL{defaultConnectTimeout, defaultExecTimeout, strings.TrimSpace(environment["GROUP_RANK"])}
+	hccl := HCCL{ConnectTimeout: defaultConnectTimeout, ExecTimeout: defaultExecTimeout, Node: strings.TrimSpace(environment["GROUP_RANK"])}
+	hccl.RanksPerHost, _ = strconv.Atoi(environment["LOCAL_WORLD_SIZE"]) // not ours to refuse
 	read(&r, "HCCL_CONNECT_TIMEOUT", &hccl.ConnectTimeout, func(text string) (time.Duration, bool) {
 		timeout, ok := parseTimeout(text)
 		return timeout, ok && timeout > 0

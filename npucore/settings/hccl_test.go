@@ -31,3 +31,11 @@ func TestBadHCCLTimeoutsAreNamed(t *testing.T) {
 		assert.ErrorContains(t, err, "HCCL_EXEC_TIMEOUT")
 	}
 }
+
+func TestTheLauncherSaysWhichGroupsSpanHosts(t *testing.T) {
+	hccl, err := ParseHCCL(map[string]string{"LOCAL_WORLD_SIZE": "4"})
+	require.NoError(t, err)
+	assert.False(t, hccl.SpansHosts([]int{4, 5, 7}))
+	assert.True(t, hccl.SpansHosts([]int{3, 4}))
+	assert.False(t, HCCL{}.SpansHosts([]int{3, 4}))
+}

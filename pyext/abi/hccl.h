@@ -58,6 +58,15 @@ typedef enum npu_hccl_reduction {
   NPU_HCCL_AVG,
 } npu_hccl_reduction;
 
+// Mirrors npucore/limits.Form.
+typedef enum npu_hccl_form {
+  NPU_HCCL_SINGLE_FORM,
+  NPU_HCCL_LIST_FORM,
+  NPU_HCCL_COALESCED_LISTS_FORM,
+  NPU_HCCL_BATCHED_FORM,
+  NPU_HCCL_OWN_RANK_FORM,
+} npu_hccl_form;
+
 typedef struct npu_hccl_buffer {
   void* data;
   size_t bytes;
@@ -104,7 +113,8 @@ typedef struct npu_hccl_config {
   const int64_t* members;  // each rank's number in the whole job
   int64_t timeout_ms;
   const npu_hccl_host_api* host_api;
-  void* host;  // Go releases it, even if creation fails
+  void* host;           // Go releases it, even if creation fails
+  int32_t spans_hosts;  // Go sets it, from what the launcher says
 } npu_hccl_config;
 
 // See the methods of npucore/collective.Group.

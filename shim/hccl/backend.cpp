@@ -68,7 +68,7 @@ Backend::WorkPtr Backend::launch(const Kind& kind, size_t count,
   for (size_t index = 0; index < count; ++index) {
     Request request(*task, task->calls.emplace_back(), kind.op, kind.timeout, kind.peer);
     describe(request, index);
-    request.judge(kind.title);
+    request.judge(kind.title, kind.form, group_->ranks_on_host());
   }
   group_->launch(task, kind.title, kind.op, kind.peer);
   return c10::make_intrusive<Work>(group_, std::move(task), rank_, kind.type, group_->sequence(),
@@ -112,14 +112,16 @@ Backend::WorkPtr Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& op
 Backend::WorkPtr Backend::allgather(TensorLists& outputs, Tensors& inputs,
                                     const c10d::AllgatherOptions& opts) {
   return launch(
-      {NPU_HCCL_ALL_GATHER, OpType::ALLGATHER, "hccl:all_gather", opts.timeout}, 1,
-      [&](Request& request, size_t) { request.input(only(inputs)).outputs(only(outputs)); });
+      {NPU_HCCL_ALL_GATHER, OpType::ALLGATHER, "hccl:all_gather", opts.timeout, 0,
+       NPU_HCCL_LIST_FORM},
+      1, [&](Request& request, size_t) { request.input(only(inputs)).outputs(only(outputs)); });
 }
 
 // Here the outer list has an entry for each rank.
 Backend::WorkPtr Backend::allgather_coalesced(TensorLists& outputs, Tensors& inputs,
                                               const c10d::AllgatherOptions& opts) {
-  return launch({NPU_HCCL_ALL_GATHER, OpType::ALLGATHER_COALESCED, "hccl:all_gather", opts.timeout},
+  return launch({NPU_HCCL_ALL_GATHER, OpType::ALLGATHER_COALESCED, "hccl:all_gather", opts.timeout,
+                 0, NPU_HCCL_COALESCED_LISTS_FORM},
                 inputs.size(), [&](Request& request, size_t i) {
                   request.input(inputs[i]);
                   for (const Tensors& from_rank : outputs) {
@@ -162,8 +164,9 @@ Backend::WorkPtr Backend::gather_into_tensor(at::Tensor& output, at::Tensor& inp
 
 Backend::WorkPtr Backend::gather(TensorLists& outputs, Tensors& inputs,
                                  const c10d::GatherOptions& opts) {
-  return launch({NPU_HCCL_GATHER, OpType::GATHER, "hccl:gather", opts.timeout, opts.rootRank}, 1,
-                [&](Request& request, size_t) {
+  return launch({NPU_HCCL_GATHER, OpType::GATHER, "hccl:gather", opts.timeout, opts.rootRank,
+                 NPU_HCCL_LIST_FORM},
+                1, [&](Request& request, size_t) {
                   request.input(only(inputs), Request::Layout::kAny);
                   if (rank_ == opts.rootRank) {
                     request.outputs(only(outputs));
@@ -173,8 +176,9 @@ Backend::WorkPtr Backend::gather(TensorLists& outputs, Tensors& inputs,
 
 Backend::WorkPtr Backend::scatter(Tensors& outputs, TensorLists& inputs,
                                   const c10d::ScatterOptions& opts) {
-  return launch({NPU_HCCL_SCATTER, OpType::SCATTER, "hccl:scatter", opts.timeout, opts.rootRank}, 1,
-                [&](Request& request, size_t) {
+  return launch({NPU_HCCL_SCATTER, OpType::SCATTER, "hccl:scatter", opts.timeout, opts.rootRank,
+                 NPU_HCCL_LIST_FORM},
+                1, [&](Request& request, size_t) {
                   if (rank_ == opts.rootRank) {
                     request.inputs(only(inputs));
                   }
@@ -184,11 +188,11 @@ Backend::WorkPtr Backend::scatter(Tensors& outputs, TensorLists& inputs,
 
 Backend::WorkPtr Backend::reduce_scatter(Tensors& outputs, TensorLists& inputs,
                                          const c10d::ReduceScatterOptions& opts) {
-  return launch(
-      {NPU_HCCL_REDUCE_SCATTER, OpType::REDUCE_SCATTER, "hccl:reduce_scatter", opts.timeout}, 1,
-      [&](Request& request, size_t) {
-        request.reduction(opts.reduceOp).inputs(only(inputs)).output(only(outputs));
-      });
+  return launch({NPU_HCCL_REDUCE_SCATTER, OpType::REDUCE_SCATTER, "hccl:reduce_scatter",
+                 opts.timeout, 0, NPU_HCCL_LIST_FORM},
+                1, [&](Request& request, size_t) {
+                  request.reduction(opts.reduceOp).inputs(only(inputs)).output(only(outputs));
+                });
 }
 
 Backend::WorkPtr Backend::scatter_reduced(at::TensorList outputs, at::TensorList inputs,
@@ -214,8 +218,9 @@ Backend::WorkPtr Backend::reduce_scatter_tensor_coalesced(Tensors& outputs, Tens
 
 Backend::WorkPtr Backend::alltoall(Tensors& outputs, Tensors& inputs,
                                    const c10d::AllToAllOptions& opts) {
-  return launch({NPU_HCCL_ALL_TO_ALL, OpType::ALLTOALL, "hccl:all_to_all", opts.timeout}, 1,
-                [&](Request& request, size_t) { request.inputs(inputs).outputs(outputs); });
+  return launch({NPU_HCCL_ALL_TO_ALL, OpType::ALLTOALL, "hccl:all_to_all", opts.timeout, 0,
+                 NPU_HCCL_LIST_FORM},
+                1, [&](Request& request, size_t) { request.inputs(inputs).outputs(outputs); });
 }
 
 Backend::WorkPtr Backend::alltoall_base(at::Tensor& output, at::Tensor& input,
@@ -231,19 +236,27 @@ Backend::WorkPtr Backend::alltoall_base(at::Tensor& output, at::Tensor& input,
       });
 }
 
+npu_hccl_form Backend::form_of_transfer(int peer) {
+  return group_->is_in_block() ? NPU_HCCL_BATCHED_FORM
+         : peer == rank_       ? NPU_HCCL_OWN_RANK_FORM
+                               : NPU_HCCL_SINGLE_FORM;
+}
+
 // Like NCCL and HCCL, these ignore the tag.
 Backend::WorkPtr Backend::send(Tensors& tensors, int peer, int) {
-  return launch({NPU_HCCL_SEND, OpType::SEND, "hccl:send", c10d::kUnsetTimeout, peer}, 1,
-                [&](Request& request, size_t) {
-                  request.input(only(tensors), direct_layout(only(tensors))).result(tensors[0]);
-                });
+  return launch(
+      {NPU_HCCL_SEND, OpType::SEND, "hccl:send", c10d::kUnsetTimeout, peer, form_of_transfer(peer)},
+      1, [&](Request& request, size_t) {
+        request.input(only(tensors), direct_layout(only(tensors))).result(tensors[0]);
+      });
 }
 
 Backend::WorkPtr Backend::recv(Tensors& tensors, int peer, int) {
-  return launch({NPU_HCCL_RECV, OpType::RECV, "hccl:recv", c10d::kUnsetTimeout, peer}, 1,
-                [&](Request& request, size_t) {
-                  request.output(only(tensors), direct_layout(only(tensors)));
-                });
+  return launch(
+      {NPU_HCCL_RECV, OpType::RECV, "hccl:recv", c10d::kUnsetTimeout, peer, form_of_transfer(peer)},
+      1, [&](Request& request, size_t) {
+        request.output(only(tensors), direct_layout(only(tensors)));
+      });
 }
 
 Backend::WorkPtr Backend::recvAnysource(Tensors&, int) {

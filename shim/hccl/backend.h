@@ -84,11 +84,13 @@ class Backend final : public c10d::Backend {
     const char* title;
     std::chrono::milliseconds timeout;
     int64_t peer = 0;
+    npu_hccl_form form = NPU_HCCL_SINGLE_FORM;
   };
 
   // The one launch path. Posts `count` Go calls, which describe(request, index) fills in.
   WorkPtr launch(const Kind& kind, size_t count,
                  c10::function_ref<void(Request&, size_t)> describe);
+  npu_hccl_form form_of_transfer(int peer);
   WorkPtr gather_into(at::TensorList outputs, at::TensorList inputs, const Kind& kind);
   WorkPtr scatter_reduced(at::TensorList outputs, at::TensorList inputs,
                           const c10d::ReduceScatterOptions& opts);

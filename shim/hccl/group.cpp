@@ -56,6 +56,7 @@ Group::Group(const GroupOptions& options)
       .host = new std::shared_ptr(host),
   };
   check(api.create(&config, &handle_));
+  ranks_on_host_ = config.spans_hosts ? 0 : config.size;
 }
 
 std::shared_ptr<Group> Group::create(const GroupOptions& options) {

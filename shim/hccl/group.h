@@ -38,6 +38,8 @@ class Group : public std::enable_shared_from_this<Group> {
 
   int64_t id() const { return id_; }
   bool has_used(c10::DeviceIndex device) const { return used_devices_ >> device & 1; }
+  // The group's size, or 0 if it spans hosts.
+  int ranks_on_host() const { return ranks_on_host_; }
   // Throws once the group has failed or been closed.
   std::shared_ptr<Host> host() const;
 
@@ -55,6 +57,7 @@ class Group : public std::enable_shared_from_this<Group> {
   // Returns a task that stands for the whole block.
   TaskPtr end_block();
   void drop_block();
+  bool is_in_block() { return !is_inherited() && own_block() != nullptr; }
   // Posts the postponed calls early, for a caller who is about to depend on them.
   void flush_block();
 
@@ -113,6 +116,7 @@ class Group : public std::enable_shared_from_this<Group> {
   const std::vector<int64_t> cards_;
   std::weak_ptr<Host> host_;  // Go owns it, so that closing frees the store
   void* handle_ = nullptr;
+  int ranks_on_host_ = 0;
 
   std::atomic<uint64_t> used_devices_ = 0;  // a bit for each
   std::atomic<bool> has_orphans_ = false;

@@ -68,7 +68,8 @@ bool is_plain(const at::Tensor& tensor) {
 const OpRecord& record_of_collective(int32_t op, const char* name) {
   static std::atomic<const OpRecord*> records[NPU_HCCL_RECV + 1];
   if (records[op] == nullptr) {  // two threads may both ask, and get the same answer
-    records[op] = new OpRecord(name, {"inputs", "outputs", "reduce_op"});
+    records[op] = new OpRecord(
+        name, {"inputs", "outputs", "reduce_op", "form", "tensor_factor", "ranks_on_host"});
   }
   return *records[op];
 }
@@ -116,6 +117,7 @@ void Request::admit(const at::Tensor& tensor, Layout layout) {
               tensor.scalar_type());
   task_.device = tensor.get_device();
   dtype_ = tensor.scalar_type();
+  is_strided_ |= !tensor.is_contiguous();
   call_.dtype = to_abi(*dtype_);
 }
 
@@ -231,16 +233,25 @@ Request& Request::split(int64_t parts, at::IntArrayRef rows) {
   return *this;
 }
 
-void Request::judge(const char* op) const {
+// npucore/limits/collectives.go describes the arguments.
+void Request::judge(const char* op, npu_hccl_form form, int64_t ranks_on_host) const {
   if (!dtype_) {
     return;
   }
   const OpRecord& record = record_of_collective(call_.op, op);
+  const auto reduction = reduces_ ? c10::IValue(int64_t{call_.reduction}) : c10::IValue();
+  const int64_t tensor_factor = factor_ != nullptr && factor_->tensor_factor.defined();
+  c10::IValue arguments[] = {{}, {}, reduction, int64_t{form}, tensor_factor, ranks_on_host};
   Suspicion suspicion(record);
   suspicion.see_dtype(0, *dtype_);
+  suspicion.see_layout(/*rank=*/1, !is_strided_, /*is_empty=*/false);
+  for (size_t position = 2; position < std::size(arguments); ++position) {
+    suspicion.see_value(position, arguments[position]);
+  }
   if (suspicion.is_aroused()) {
-    const auto reduction = reduces_ ? c10::IValue(int64_t{call_.reduction}) : c10::IValue();
-    record.judge({at::TensorList(inputs_), at::TensorList(outputs_), reduction}).findings.report();
+    arguments[0] = at::TensorList(inputs_);
+    arguments[1] = at::TensorList(outputs_);
+    record.judge(arguments).findings.report();
   }
 }
 

@@ -33,7 +33,7 @@ class Request {
   Request& split(int64_t parts, at::IntArrayRef rows = {});
 
   // Warns, or in strict mode throws, if a card's HCCL would refuse the call.
-  void judge(const char* op) const;
+  void judge(const char* op, npu_hccl_form form, int64_t ranks_on_host) const;
 
  private:
   void admit(const at::Tensor& tensor, Layout layout);
@@ -49,7 +49,7 @@ class Request {
   int64_t last_rows_ = 0;  // of the last buffer's tensor
   std::optional<at::ScalarType> dtype_;
   c10::SmallVector<at::Tensor, 1> inputs_, outputs_;  // as they were given
-  bool reduces_ = false;
+  bool reduces_ = false, is_strided_ = false;
   const c10d::NCCLPreMulSumSupplement* factor_ = nullptr;
 };
 

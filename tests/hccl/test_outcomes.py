@@ -23,8 +23,8 @@ def backend():
     return dist.group.WORLD._get_backend(torch.device("npu"))
 
 
-def gather_columns(out, value):
-    return dist.all_gather(list(out.unbind(1)), full(value), async_op=True)
+def gather_transposed(out, value):
+    return dist.all_gather(list(out.mT), full(value, 2, 2), async_op=True)
 
 
 class Passing(TorchDispatchMode):
@@ -44,19 +44,19 @@ def strided_results(rank):
             functional.all_reduce(full(0), "sum", dist.group.WORLD)
         ),
     ):
-        out = full(-1, 4, 2)
-        first = gather_columns(out, 7)
-        finish(gather_columns(out, rank + 1))
-        assert out.tolist() == [[1, 2]] * 4
+        out = full(-1, 2, 2, 2)
+        first = gather_transposed(out, 7)
+        finish(gather_transposed(out, rank + 1))
+        assert out.flatten().tolist() == [1] * 4 + [2] * 4
         first.wait()
-        assert out.tolist() == [[1, 2]] * 4
+        assert out.flatten().tolist() == [1] * 4 + [2] * 4
 
-    gather_columns(out, rank + 3)  # dropped, and read by the next
+    gather_transposed(out, rank + 3)  # dropped, and read by the next
     with Passing():
         dist.all_reduce(out)
-    assert out.tolist() == [[6, 8]] * 4
+    assert out.flatten().tolist() == [6] * 4 + [8] * 4
 
-    dist.all_reduce(scaled := full(3), dist._make_nccl_premul_sum(full(2, 1)))
+    dist.all_reduce(scaled := full(3), dist._make_nccl_premul_sum(2.0))
     assert scaled.tolist() == [12] * 4
 
 

@@ -23,7 +23,7 @@ COLLECTIVES = "collectives"
 
 @dataclasses.dataclass(eq=False)
 class Slot:
-    """A tensor on each rank, with a row for each rank."""
+    """A tensor on each rank, with a matrix for each rank."""
 
     tensor: torch.Tensor
     expected: list  # by rank
@@ -43,16 +43,16 @@ class Program:
     def __init__(self, rank, seed):
         self.rank, self.ranks, self.random = rank, dist.get_world_size(), random.Random(seed)
         self.jitter = random.Random(f"{seed} {rank}")
-        self.width = self.random.choice([2, 5, 5, 70_000 if seed % 8 == 0 else 64])
+        self.width = self.random.choice([2, 5, 5, 35_000 if seed % 8 == 0 else 64])
         self.slots = [self.new_slot(index % 2) for index in range(SLOTS)]
         self.pending, self.collectives = [], 0
 
     def new_slot(self, transposed):
-        count, first = self.ranks * self.width, self.random.randrange(100)
-        values = torch.arange(first, first + count).view(self.ranks, -1)
+        count, first = self.ranks * 2 * self.width, self.random.randrange(100)
+        values = torch.arange(first, first + count).view(self.ranks, 2, -1)
         expected = [values * (rank + 1) for rank in range(self.ranks)]
         tensor = expected[self.rank].npu()
-        return Slot(tensor.t().contiguous().t() if transposed else tensor, expected)
+        return Slot(tensor.mT.contiguous().mT if transposed else tensor, expected)
 
     def pick(self, queue, count, *, contiguous=False):
         """Slots that a call may use now, after waiting for the other queues that use them."""
@@ -108,7 +108,7 @@ class Program:
             self.launch(call, [source], [target])
 
     def all_to_all(self):
-        source, target = self.pick(COLLECTIVES, 2)
+        source, target = self.pick(COLLECTIVES, 2, contiguous=True)
         target.expected = list(torch.stack(source.expected).transpose(0, 1))
         call = functools.partial(dist.all_to_all, list(target.tensor), list(source.tensor))
         self.launch(call, [source], [target])
@@ -128,7 +128,7 @@ class Program:
     def shift(self):
         """Each rank sends to the one `hop` after it."""
         hop, batched = self.random.randrange(1, self.ranks), self.random.random() < 0.4
-        source, target = self.pick(None, 2)
+        source, target = self.pick(None, 2, contiguous=True)
         target.expected = source.expected[-hop:] + source.expected[:-hop]
         halves = [
             (dist.isend, source, (self.rank + hop) % self.ranks),
@@ -161,7 +161,7 @@ class Program:
             [
                 lambda: dist.broadcast(good, self.ranks),
                 lambda: dist.all_to_all(list(good), [*list(other), other[0]]),
-                lambda: dist.all_gather([row[:1].expand(self.width) for row in good], other[0]),
+                lambda: dist.all_gather([row[:1].expand_as(row) for row in good], other[0]),
                 lambda: dist.batch_isend_irecv(
                     [dist.P2POp(dist.isend, good, peer), dist.P2POp(dist.irecv, gaps, peer)]
                 ),

@@ -74,13 +74,13 @@ def wait_in_every_way(rank):
     whole[rank].sum()
     work.wait()
 
-    columns = torch.empty(4, 2, device="npu")
-    dist.all_gather(list(columns.unbind(1)), x)
+    transposed = torch.empty(2, 2, 2, device="npu").mT
+    dist.all_gather(list(transposed), x.view(2, 2))
     received = torch.empty_like(x)
     batch = [dist.P2POp(dist.isend, x, 1 - rank), dist.P2POp(dist.irecv, received, 1 - rank)]
     for work in dist.batch_isend_irecv(batch):
         work.wait()
-    return (x.zero_() + received + columns.sum(1) + whole.sum()).tolist()
+    return (x.zero_() + received + transposed.sum(0).flatten() + whole.sum()).tolist()
 
 
 def test_every_way_of_waiting_for_a_collective_is_understood():
