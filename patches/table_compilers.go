@@ -12,8 +12,8 @@ func compilers() []Entry {
 			},
 			{
 				Target: "torch._dynamo.variables.tensor:TensorVariable.call_method", Action: Wrap,
-				Source: "._dynamo:convert_by_name", Versions: since("2.4"),
-				Reason: "A graph can hold the name of a legacy tensor type, but not the NPU's class.",
+				Source: "._dynamo:legacy_types", Versions: since("2.4"),
+				Reason: "A graph can hold the name of a legacy tensor type, but not the NPU's class. " + sameAnswers,
 			},
 			{
 				Target: "torch._dynamo.variables.constant:ConstantVariable", Action: Install,

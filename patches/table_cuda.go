@@ -28,15 +28,18 @@ func questions() []Entry {
 		[]Entry{
 			{Target: "torch.nn.utils.rnn:PackedSequence.is_cuda", Action: Answer, Source: "._tensors:data_is_cuda", Reason: rule},
 			// torch_npu 2.1 puts a class of its own at torch.device.
-			{Name: "torch.device.type", Target: "torch._C:device.type", Action: Answer, Source: "._device_type:of", Reason: rule},
+			{Name: "torch.device.type", Target: "torch._C:device.type", Action: Answer, Source: "._two_names:device_type", Reason: rule},
 			{
 				Target: "torch.cuda:get_device_capability", Action: Answer, Source: "._namespace:get_device_capability",
 				Reason: "Scripts compare it with a tuple, and the NPU's is `None`. They get `(8, 0)`.",
 			},
 		},
+		alsoIn("torch.distributed.distributed_c10d", []Entry{
+			{Target: "torch.distributed:get_backend", Action: Answer, Source: "._two_names:backend", Reason: rule},
+		}),
 		each("SafeRepresenter Representer", Entry{
-			Target: "yaml.representer:*.yaml_representers", Action: Install, Source: "._device_type:write_as_text",
-			Reason: "A device's type must reach a YAML file as plain text.",
+			Target: "yaml.representer:*.yaml_representers", Action: Install, Source: "._two_names:write_as_text",
+			Reason: "A name that has two spellings must reach a YAML file as plain text.",
 		}),
 		each("_lazy_init _lazy_call", Entry{
 			Target: "torch.cuda:*", Action: Answer, Source: "torch.npu:*",

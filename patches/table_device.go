@@ -38,3 +38,33 @@ func builtinDevice() []Entry {
 		}},
 	)
 }
+
+// These hold on both runtimes, since each of the vendor's releases mends only some of them.
+func higherOrderOps() []Entry {
+	const rng = "A compiled checkpoint replays its random ops through it, and it knows no outside device."
+	newer := since("2.7")
+	return []Entry{
+		{
+			Target: "torch._prims.rng_prims:run_and_save_rng_state", Action: Install,
+			Source: "._higher_order:save_npu_state", Versions: newer, Reason: rng,
+		},
+		{
+			Target: "torch._prims.rng_prims:run_with_rng_state", Action: Install,
+			Source: "._higher_order:replay_npu_state", Versions: newer, Reason: rng,
+		},
+		{
+			Target: "torch._ops:_HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS", Action: Install,
+			Source: "._higher_order:pass_through_autocast", Versions: newer,
+			Reason: "Under the NPU's autocast, `flex_attention`, `cond` and their kin would find no kernel.",
+		},
+		{
+			Target: "torch._higher_order_ops.flex_attention:flex_attention", Action: Install,
+			Source: "._higher_order:autocast_as_on_cuda", Versions: newer,
+			Reason: "Where CUDA's autocast casts its inputs, so does the NPU's.",
+		},
+		{
+			Target: "torch.nn.attention.flex_attention:_validate_device", Action: Wrap,
+			Source: "._higher_order:accept_npu", Versions: newer, Reason: "Most releases refuse an outside device.",
+		},
+	}
+}

@@ -30,7 +30,7 @@ func tensors() []Entry {
 				Source: "._tensors:let_lazy_parameters_move", Versions: before("2.3"),
 				Reason: "A lazy module's parameters know `to` by identity, and would refuse its wrapper.",
 			},
-			{Target: "torch:Tensor.type", Action: Wrap, Source: "._tensors:type_", Reason: legacy},
+			{Target: "torch:Tensor.type", Action: Wrap, Source: "._tensors:type_", Reason: legacy + " In the user's code, the name equals CUDA's too."},
 			{Target: "torch:set_default_tensor_type", Action: Install, Source: "._tensors:default_to_npu_types", Reason: legacy},
 		},
 		each(dtypes, Entry{Target: "torch.cuda:*Tensor", Action: Alias, Source: "torch.npu:*Tensor", Presence: Optional, Reason: legacy}),
@@ -45,6 +45,24 @@ func tensors() []Entry {
 				Target: "torch.serialization:_get_restore_location", Action: Translate,
 				Arguments: map[string]Kind{"map_location": MapLocation},
 				Reason:    "A key in `map_location` matches a tag in either spelling; a miss would load on the wrong card.",
+			},
+		},
+	)
+}
+
+func tf32() []Entry {
+	const reason = "HF32 is Ascend's TF32, so it follows each change of CUDA's switches."
+	const follow = "._tf32:setter"
+	return slices.Concat(
+		each("cublas_allow_tf32 cudnn_allow_tf32 float32_matmul_precision", Entry{
+			Target: "torch:_C._set_*", Action: Wrap, Source: follow, Reason: reason,
+		}),
+		[]Entry{
+			{Target: "torch:_C._set_fp32_precision_setter", Action: Wrap, Source: follow, Versions: since("2.9"), Reason: reason},
+			{Target: "torch.backends.cudnn:CudnnModule.allow_tf32", Action: Install, Source: "._tf32:follow", Reason: reason},
+			{
+				Target: "transformers.training_args:is_torch_tf32_available", Action: Alias, Source: "torch.npu:is_available",
+				Presence: Optional, Reason: "`TrainingArguments(tf32=True)` would demand an Ampere GPU.",
 			},
 		},
 	)

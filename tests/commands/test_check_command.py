@@ -29,13 +29,13 @@ UNREACHABLE = [
     'x.device.type in {"cuda", "mps"}',
     '{"cuda": 1, "cpu": 2}[x.device.type]',
     'str(x.device.type) == "cuda"',
-    'x.type() == "torch.cuda.FloatTensor"',
-    '"cuda" in x.type()',
-    'dist.get_backend() == "nccl"',
-    '"nccl" in dist.get_backend(group)',
-    "torch.distributed.get_backend() != dist.Backend.NCCL",
-    'backend = dist.get_backend(); ok = backend in ["nccl", "gloo"]',
-    'from torch.distributed import get_backend as gb; ok = gb() == "nccl"',
+    'x.type() in {"torch.cuda.FloatTensor"}',
+    '"cuda" in torch.typename(x)',
+    'str(dist.get_backend()) == "nccl"',
+    '"nccl" in dist.get_backend_config(group)',
+    "torch.distributed.get_backend().lower() != dist.Backend.NCCL",
+    'backend = dist.get_backend(); ok = backend in {"nccl", "gloo"}',
+    'from torch.distributed import get_backend as gb; ok = gb().lower() == "nccl"',
     "from torch.cuda import is_available; import torch_npu_go",
     "sync = torch.cuda.synchronize; from torch_npu.contrib import transfer_to_npu",
     "import cupy",
@@ -73,7 +73,11 @@ REACHABLE = [
     '"cuda" in str(path) or "cuda" in str(error) or "cuda" in args.device',
     '"cuda" in str(x.device) or "npu" in str(x.device)',
     'x.device.type in {"cuda", "npu"}',
-    'dist.get_backend() in ("nccl", "hccl")',
+    'dist.get_backend() in {"nccl", "hccl"}',
+    'x.type() == "torch.cuda.FloatTensor" or "cuda" in x.type()',
+    'dist.get_backend() == "nccl" or "nccl" in dist.get_backend(group)',
+    'backend = dist.get_backend(); ok = backend in ["nccl", "gloo"]',
+    "torch._C._cuda_getCurrentRawStream(0)",
     'dist.init_process_group("nccl"); args.backend == "nccl"',
     'if dist.get_backend() == "nccl": a()\nelif dist.get_backend() == "hccl": b()',
     "import torch_npu_go; from torch.cuda import is_available",
@@ -104,7 +108,7 @@ def test_what_works_is_left_alone(source):
 
 def test_an_attribute_is_followed_through_its_class():
     source = """class Trainer:
-        def __init__(self): self.wanted = choose(); self.name = dist.get_backend()
+        def __init__(self): self.wanted = choose(); self.name = dist.get_backend_config()
         def step(self): return self.wanted == "nccl"
         def reduce(self): return self.name == "nccl"
     """

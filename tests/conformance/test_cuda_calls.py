@@ -312,11 +312,30 @@ def test_nvtx_ranges_nest():
         lambda x: torch.cuda.is_available(),
         lambda x: x.is_cuda,
         lambda x: x.device.type == "cuda",
+        lambda x: x.type() == "torch.cuda.ByteTensor",
         lambda x: torch.cuda.device_count() >= 2 and torch.cuda.is_bf16_supported(),
     ],
-    ids=["is_available", "is_cuda", "type", "queries"],
+    ids=["is_available", "is_cuda", "type", "legacy_type", "queries"],
 )
 def test_compiled_code_gets_the_same_answers(question):
     torch._dynamo.reset()
     compiled = torch.compile(lambda x, y: y + 1 if question(x) else y - 1, backend="eager")
     assert compiled(allocate(1), torch.zeros(1)).item() == 1
+
+
+def test_a_legacy_type_goes_by_both_names():
+    name = allocate(1).type()
+    assert name == "torch.cuda.ByteTensor" and name in ["torch.npu.ByteTensor"] and "cuda" in name
+    assert name != "torch.cuda.FloatTensor" and name != "torch.ByteTensor"
+    assert torch.ones(1, dtype=torch.uint8).type(name).device == torch.device("cuda:0")
+    assert type(pickle.loads(pickle.dumps(name))) is str is type(torch.ones(1).type())
+    truth = eval("x.type()", {"__name__": "deepspeed.runtime", "x": allocate(1)})
+    assert truth == "torch.npu.ByteTensor" and truth != "torch.cuda.ByteTensor"
+
+
+def test_the_raw_handle_of_the_current_stream():
+    side = torch.cuda.Stream()
+    with torch.cuda.stream(side):
+        assert torch._C._cuda_getCurrentRawStream(0) == side.cuda_stream
+    handle = torch._C._cuda_getCurrentRawStream(0)
+    assert handle == torch.cuda.current_stream().cuda_stream != side.cuda_stream

@@ -53,3 +53,24 @@ def test_gather_takes_a_rank_in_the_group(start):
     assert (tensors[0].item(), objects) == (1, ["mine"])
     with pytest.raises(ValueError, match="both"):
         dist.gather(torch.ones(1), tensors, dst=0, group_dst=0)
+
+
+@pytest.mark.parametrize(
+    ("asked", "ours"), [("nccl", "hccl"), ("cpu:gloo,cuda:nccl", "cpu:gloo,npu:hccl")]
+)
+def test_the_backend_goes_by_both_names(start, asked, ours):
+    start(asked)
+    name = dist.get_backend()
+    assert name == asked == name == ours and "nccl" in name and name != "gloo"
+    assert str(name) == ours and name.endswith("nccl")
+    truth = eval("dist.get_backend()", {"__name__": "accelerate.state", "dist": dist})
+    assert truth == ours and truth != asked
+    assert dist.get_backend(dist.new_group([0], backend=name)) == asked
+    assert dist.get_backend(group=dist.new_group([0], backend="gloo")) not in ("nccl", "hccl")
+
+
+@since("2.4")
+def test_compiled_code_hears_the_backends_two_names(start):
+    start("nccl")
+    step = torch.compile(lambda x: x + (dist.get_backend() == "nccl"), backend="eager")
+    assert step(torch.zeros(1)).item() == 1

@@ -59,3 +59,18 @@ def test_a_pretrained_model_under_accelerate_launch(distributed_type, mapping, t
     command = [*launcher, "--main_process_port", free_port(), *job]
     run_command(command, env={"TORCH_NPU_GO_CUDA": mapping}, timeout=580)
     assert (tmp_path / "resumed" / f"checkpoint-{lora_job.STEPS}").is_dir()
+
+
+def ask_for_tf32(_rank, folder):
+    import torch
+    import transformers
+
+    chosen = []
+    for tf32 in (True, False):
+        transformers.TrainingArguments(folder, tf32=tf32, report_to=[])
+        chosen.append(torch.npu.matmul.allow_hf32)
+    return chosen
+
+
+def test_the_tf32_argument_chooses_hf32(tmp_path):
+    assert run_launched(ask_for_tf32, tmp_path, ranks=1) == [[True, False]]

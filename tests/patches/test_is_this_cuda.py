@@ -25,6 +25,8 @@ def ask(x):
         not x.device.type != "cuda",
         x.device.type in ("cuda", "xpu"),
         torch.device("cuda").type == "cuda",
+        x.type() == "torch.cuda.FloatTensor",
+        x.half().type() in ["torch.cuda.HalfTensor"],
     ]
     return x + torch.tensor(answers, device="cuda")
 """
@@ -39,7 +41,7 @@ def asker(package):
 
 
 def answers(ask, device="cuda"):
-    return set(ask(torch.zeros(7, device=device)).tolist())
+    return set(ask(torch.zeros(9, device=device)).tolist())
 
 
 @pytest.mark.parametrize("module", ["__main__", "train", "torchlike", "my.transformers"])
@@ -141,6 +143,6 @@ def step(x):
     with torch.cuda.amp.autocast():
         return ask(x.cuda()) + torch.is_autocast_enabled()
 
-assert set(torch.compile(step, backend="eager", fullgraph=True)(torch.zeros(7)).tolist()) == {2}
+assert set(torch.compile(step, backend="eager", fullgraph=True)(torch.zeros(9)).tolist()) == {2}
 """
     )

@@ -28,7 +28,10 @@ _CALLS = {
         "the release raises a plain RuntimeError, not torch.cuda.OutOfMemoryError",
     ),
     **dict.fromkeys(
-        [f"test_compiled_code_gets_the_same_answers[{name}]" for name in ("is_cuda", "type")],
+        [
+            f"test_compiled_code_gets_the_same_answers[{name}]"
+            for name in ("is_cuda", "type", "legacy_type")
+        ],
         ("2.1.0", "dynamo has no hook for these attributes, so compiled code hears the truth"),
     ),
     **dict.fromkeys(

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from . import _device_type, _namespace, _tensors
+from . import _namespace, _tensors, _two_names
 from ._engine import actions, callers
 from ._engine.slots import NOTHING, MissingName, Slot
 
@@ -35,15 +35,23 @@ def is_cuda(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return trace
 
 
-def convert_by_name(original: Callable[..., Any]) -> Callable[..., Any]:
+def legacy_types(original: Callable[..., Any]) -> Callable[..., Any]:
+    users = callers.users()
+
     def named(argument: Any) -> Any:
         legacy = _tensors.npu_type(getattr(argument, "value", None))
         return argument if legacy is None else _constant(f"torch.npu.{legacy.__name__}")
 
     def trace(self: Any, tx: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-        if name == "type":
-            args, kwargs = list(map(named, args)), {key: named(kwargs[key]) for key in kwargs}
-        return original(self, tx, name, args, kwargs)
+        if name != "type":
+            return original(self, tx, name, args, kwargs)
+        result = original(
+            self, tx, name, list(map(named, args)), {key: named(kwargs[key]) for key in kwargs}
+        )
+        text = getattr(result, "value", None)
+        if _tensors.names_npu_type(text) and users[tx.f_globals.get("__name__")]:
+            return _constant(_two_names.of(text))
+        return result
 
     return trace
 
@@ -61,11 +69,11 @@ def trace_device_type(variable: Slot) -> Iterator[None]:
         value = constant.value
         if name == "type" and isinstance(value, torch.device):
             is_user = users[tracer.f_globals.get("__name__")]
-            return _constant(_device_type.of(value) if is_user else value.type)
+            return _constant(_two_names.device_type(value) if is_user else value.type)
         return original(constant, tracer, name)
 
     # The types stay constants after a revert, since the user may still hold their values.
-    variable.owner.common_constant_types |= {_device_type.DeviceType, _namespace.DeviceProperties}
+    variable.owner.common_constant_types |= {_two_names.TwoNames, _namespace.DeviceProperties}
     with look_up.holding(trace):
         yield
 
@@ -95,7 +103,8 @@ def leave_answers_uncompiled(skip_code: Slot) -> Iterator[None]:
         callers.answering_function,
         callers.answering_attribute,
         callers._asking_module,
-        _device_type.of,
+        _two_names.device_type,
+        _two_names.backend,
         _tensors.is_cuda,
     ):
         skip(function.__code__)

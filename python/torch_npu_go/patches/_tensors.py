@@ -4,10 +4,12 @@ import contextlib
 import functools
 import importlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 
+from . import _two_names
+from ._engine import callers
 from ._engine.slots import Slot
 
 _CUDA_TYPES, _NPU_TYPES = "torch.cuda.", "torch.npu."
@@ -80,7 +82,13 @@ def let_lazy_parameters_move(allowed: Slot) -> Iterator[None]:
 
 
 def type_(original: Callable[..., Any]) -> Callable[..., Any]:
+    users = callers.users()
+
     def convert(self: torch.Tensor, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if dtype is None:
+            name = original(self, dtype, *args, **kwargs)
+            is_answered = names_npu_type(name) and users[callers.module_behind()]
+            return _two_names.of(name) if is_answered else name
         legacy = npu_type(dtype)
         if legacy is None:
             return original(self, dtype, *args, **kwargs)
@@ -125,6 +133,10 @@ def _new_on_npu(cls: type, *args: Any, **kwargs: Any) -> Any:
     if cls is not torch.Tensor or is_alias:
         return super(torch.Tensor, cls).__new__(cls, *args, **kwargs)  # type: ignore[misc]
     return torch.empty(0, device=kwargs.get("device", "npu")).new(*args, **kwargs)
+
+
+def names_npu_type(name: object) -> TypeGuard[str]:
+    return isinstance(name, str) and name.startswith(_NPU_TYPES)
 
 
 def npu_type(kind: Any) -> Any:

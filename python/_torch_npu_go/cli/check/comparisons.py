@@ -10,7 +10,7 @@ _SEARCHES = frozenset(
     """startswith endswith find rfind index count __contains__
     replace removeprefix lstrip split partition""".split()  # noqa: SIM905
 )
-_BACKEND_QUERIES = frozenset({"get_backend", "get_backend_config", "_get_backend_name"})
+_PLAIN_BACKEND_QUERIES = frozenset({"get_backend_config", "_get_backend_name"})
 _RESHAPES = frozenset({"lower", "upper", "casefold", "strip", "split", "rsplit", "partition"})
 _REGEX_TESTS = frozenset({"re.match", "re.search", "re.fullmatch"})
 _DEVICE_NAME = re.compile(r"device|(^|_)dev($|_|\d)", re.IGNORECASE)
@@ -25,24 +25,27 @@ def tests_device_text(node: ast.AST, names: Names) -> bool:
     for subject, wanted, is_answered in _tests(node, names):
         if any(map(_CUDA.match, _words(wanted, names))):
             source, is_text = _origin(subject, names)
-            if _is_device_type(source, names):
+            if _has_two_names(source, names):
                 is_missed = is_text or not is_answered
             else:
                 is_device = is_text and _is_device(source, names)
-                is_missed = is_device or _is_legacy_type(source) or _is_meshs_type(source, names)
+                is_typename = _called(source, names) == "typename"
+                is_missed = is_device or is_typename or _is_meshs_type(source, names)
             if is_missed and not _allows_for_ascend(node, wanted, names):
                 return True
     return False
 
 
 def tests_backend_name(node: ast.AST, names: Names) -> bool:
-    """`get_backend() == "nccl"` and its like."""
-    for subject, wanted, _ in _tests(node, names):
+    """`str(get_backend()) == "nccl"` and its like."""
+    for subject, wanted, is_answered in _tests(node, names):
         if any(map(_NCCL.match, _words(wanted, names))):
-            source, _ = _origin(subject, names)
-            called = names.dotted(source.func) if isinstance(source, ast.Call) else ""
-            is_backend = called.rpartition(".")[2] in _BACKEND_QUERIES
-            if is_backend and not _allows_for_ascend(node, wanted, names):
+            source, is_text = _origin(subject, names)
+            if _has_two_names(source, names):
+                is_missed = is_text or not is_answered
+            else:
+                is_missed = _called(source, names) in _PLAIN_BACKEND_QUERIES
+            if is_missed and not _allows_for_ascend(node, wanted, names):
                 return True
     return False
 
@@ -50,7 +53,7 @@ def tests_backend_name(node: ast.AST, names: Names) -> bool:
 def _tests(node: ast.AST, names: Names) -> Iterator[tuple[ast.expr, ast.expr, bool]]:
     """Each way to read a node as a test: its subject, and what is wanted of it.
 
-    The flag is set for the tests that a mapped `device.type` answers to both of its names.
+    The flag is set for the tests that a value with two names answers to both.
     """
     if isinstance(node, ast.Compare):
         lefts = [node.left, *node.comparators]
@@ -114,9 +117,9 @@ def _unwrap(node: ast.expr, names: Names) -> tuple[ast.expr, bool]:
         case ast.Call(func=ast.Attribute(value=ast.Constant(), attr="format"), args=[inner]):
             return inner, True
         case ast.Call(func=ast.Attribute(value=inner, attr=method)) if method in _RESHAPES:
-            return inner, _is_device_type(inner, names)
+            return inner, _has_two_names(inner, names)
         case ast.Subscript(value=inner, slice=ast.Slice() | ast.Constant(value=int())):
-            return inner, _is_device_type(inner, names)
+            return inner, _has_two_names(inner, names)
         case ast.JoinedStr(values=[ast.FormattedValue(value=inner)]):
             return inner, True
         case ast.BinOp(left=ast.Constant(value=str()), op=ast.Mod(), right=inner):
@@ -140,13 +143,16 @@ def _is_device_type(node: ast.expr, names: Names) -> bool:
     return _is_device(node.value, names) or _is_device(names.value(node.value), names)
 
 
-def _is_legacy_type(node: ast.expr) -> bool:
-    match node:
+def _has_two_names(node: ast.expr, names: Names) -> bool:
+    """`device.type`, `x.type()` and `get_backend()` equal both CUDA's spelling and Ascend's."""
+    match node := names.value(node):
         case ast.Call(func=ast.Attribute(attr="type"), args=[], keywords=[]):
             return True
-        case ast.Call(func=ast.Attribute(attr="typename"), args=[_]):
-            return True
-    return False
+    return _is_device_type(node, names) or _called(node, names) == "get_backend"
+
+
+def _called(node: ast.expr, names: Names) -> str:
+    return names.dotted(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""
 
 
 def _is_meshs_type(node: ast.expr, names: Names) -> bool:

@@ -60,8 +60,8 @@ _GPU_PACKAGES = {
     "xformers": "Use scaled_dot_product_attention.",
 }
 _NO_COUNTERPART = re.compile(
-    r"torch\.(_C\._(cuda|nccl)_\w+|autograd\.profiler\.emit_nvtx|cuda\.(nccl\.\w+|gds\.\w+"
-    r"|temperature|power_draw|clock_rate|memory_usage"
+    r"torch\.(_C\._(cuda|nccl)_(?!getCurrentRawStream)\w+|autograd\.profiler\.emit_nvtx"
+    r"|cuda\.(nccl\.\w+|gds\.\w+|temperature|power_draw|clock_rate|memory_usage"
     r"|(memory\.)?(list_gpu_processes|CUDAPluggableAllocator)))"
 )
 _BUILD_FACTS = (
