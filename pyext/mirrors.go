@@ -54,6 +54,15 @@ var (
 	_ [order.Indexed]byte       = [C.NPU_LAYOUT_INDEXED]byte{}
 )
 
+// abi/attention.h.
+var (
+	_ [-limits.Symbolic]byte              = [-C.NPU_SYMBOLIC_SIZE]byte{}
+	_ [limits.NoPath]byte                 = [C.NPU_ATTENTION_NO_PATH]byte{}
+	_ [limits.PlainPath]byte              = [C.NPU_ATTENTION_PLAIN]byte{}
+	_ [limits.FusedPath]byte              = [C.NPU_ATTENTION_FUSED]byte{}
+	_ [limits.FusedPathExpandingMask]byte = [C.NPU_ATTENTION_FUSED_EXPANDING_MASK]byte{}
+)
+
 // abi/ops.h.
 var (
 	_ [limits.MixedDTypes]byte = [C.NPU_ODDITY_MIXED_DTYPES]byte{}

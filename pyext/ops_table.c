@@ -6,4 +6,5 @@ const npu_ops_api npu_go_ops_api = {
     .traits = npuOpTraits,
     .record = npuOpRecord,
     .judge = npuJudge,
+    .judge_attention = npuJudgeAttention,
 };

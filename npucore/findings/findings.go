@@ -18,6 +18,8 @@ const (
 	Shape              Kind = "shape"
 	Argument           Kind = "argument"
 	Layout             Kind = "layout"
+	Undocumented       Kind = "undocumented"
+	Unfused            Kind = "unfused"
 	SlowCore           Kind = "slow_core"
 	Result             Kind = "result"
 	Interface          Kind = "interface"
@@ -64,6 +66,8 @@ var kinds = map[Kind]struct {
 	Shape:              {Fails, "Keep the call within that limit, or use the unfused PyTorch ops."},
 	Argument:           {Fails, "Pass a value that the card takes, or do this step on the CPU."},
 	Layout:             {Fails, "Call contiguous() on the tensor first."},
+	Undocumented:       {Corrupts, "A card may not check this, and then promises no result. Keep within the manual, or use the unfused PyTorch ops."},
+	Unfused:            {Slows, "Change the call so that the fused kernel takes it."},
 	SlowCore:           {Slows, "Keep it out of the hot path, or cast to a dtype that the AI cores take."},
 	Result:             {Changes, "Allow for the difference when you compare with a GPU."},
 	Interface:          {Fails, "Call it as the vendor's torch_npu does."},

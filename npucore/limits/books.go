@@ -21,6 +21,7 @@ var books = []book{
 	{Aten, opsWithDTypeRules, opDTypeRules},
 
 	{Fused, fusedOpsWithRules, fusedRules},
+	{Runtime, sdpaName, sdpaRules},
 
 	{HCCL, collectivesWithRules, collectiveRules},
 

@@ -26,6 +26,8 @@ type Session struct {
 	recorder atomic.Pointer[report.Recorder]
 	rank     atomic.Pointer[int]
 
+	attention attentionSwitch
+
 	log     findings.Log
 	traffic traffic
 	rolls   sync.Map // a *report.Roll for each folder of records that this process made

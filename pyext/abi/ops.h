@@ -7,6 +7,7 @@
 
 #include <stddef.h>
 
+#include "attention.h"
 #include "gate.h"
 
 #ifdef __cplusplus
@@ -89,6 +90,7 @@ typedef struct npu_ops_api {
   npu_error* (*record)(npu_op_schema* schema, npu_op_record* record);
   // Takes every argument of the record's schema, in order.
   npu_error* (*judge)(uintptr_t record, npu_argument* arguments, npu_judgement* judgement);
+  npu_error* (*judge_attention)(npu_attention_call* call, uint8_t* path, npu_judgement* judgement);
 } npu_ops_api;
 
 #ifdef __cplusplus

@@ -16,6 +16,8 @@
 #define NPU_HAS_MEMORY_INFO NPU_TORCH_AT_LEAST(2, 10)
 // at::HostAllocator, through which torch reaches pinned memory.
 #define NPU_HAS_HOST_ALLOCATOR NPU_TORCH_AT_LEAST(2, 8)
+// The CPU's flash attention takes fewer key heads than query heads.
+#define NPU_CPU_FLASH_SHARES_HEADS NPU_TORCH_AT_LEAST(2, 10)
 // torch::CapturedTraceback, which gives C++ the Python frames.
 #define NPU_HAS_TRACEBACKS NPU_TORCH_AT_LEAST(2, 1)
 

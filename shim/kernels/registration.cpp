@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "common/compat.h"
+#include "kernels/attention.h"
 #include "kernels/autocast.h"
 #include "kernels/composites.h"
 #include "kernels/libraries.h"
@@ -154,6 +155,7 @@ void register_kernels() {
   torch::Library& dense = library("aten", DispatchKey::PrivateUse1);
   register_native_ops(dense);
   register_conversions();
+  register_attention();
   for (const char* name : kCompositesRunOnTwins) {
     dense.impl(name, kernel_with(on_twins(DispatchKey::CPU)));
   }

@@ -34,6 +34,10 @@ def causal(q, k, v):
     return attention(q, k, v, q.shape[-1] ** -0.5, seen)[0]
 
 
+def sdpa_dropping_nothing(q, k, v):
+    return functional.scaled_dot_product_attention(q, k, v, is_causal=True, dropout_p=1e-12)
+
+
 def sdpa(q, k, v):
     return functional.scaled_dot_product_attention(q, k, v, is_causal=True)
 
@@ -132,6 +136,7 @@ def attention_on_a_grid(_rank):
         expected = [Replicate() if dim is None else Shard(dim) for dim in kept]
         inputs = [((2, 2, 6, 4), [Shard(dim) for dim in given])] * 3
         assert compare(sdpa, causal, mesh, inputs) == expected
+        assert compare(sdpa_dropping_nothing, causal, mesh, inputs) == expected
     both = [Shard(0), Shard(2)]
     inputs = [*(((2, 6, width), both) for width in (16, 8, 8)), ((1, 4, 6, 6), whole)]
     assert compare(fused_attention, plain_attention, mesh, inputs) == both
@@ -153,6 +158,8 @@ def ring(_rank):
         q, k, v = (shard.clone().requires_grad_() for shard in shards)
         out = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
         out.sin().sum().backward()
+        with pytest.raises(NotImplementedError, match="only with no dropout"):
+            sdpa_dropping_nothing(q, k, v)
         found = _attention.context_parallel_unshard(mesh, [out, q.grad, k.grad, v.grad], [2] * 4)
     torch.testing.assert_close([t.cpu() for t in found], [expected, *(t.grad for t in plain)])
 

@@ -124,8 +124,7 @@ def test_a_chip_without_bfloat16_refuses_it_in_every_kernel():
     assert torch.empty_like(x).copy_(x).mT.contiguous().cpu()[0, 1] == x[1, 0].item()
     assert "bfloat16" in repr(x)
     assert x[:0].float().shape == (0, 8)
-    # The finding is about the attention, and not about PyTorch's choice of a kernel for it.
-    with pytest.raises(RuntimeError, match=r"^_scaled_dot_product\w+: .*DT_BFLOAT16"):
+    with pytest.raises(RuntimeError, match="DT_BFLOAT16"):
         F.scaled_dot_product_attention(*[x[None, None]] * 3)
 
 

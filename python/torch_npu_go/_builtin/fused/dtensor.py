@@ -16,10 +16,9 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ..._slot import Slot
-from . import registry, ring
+from . import registry, ring, sdpa
 from .base import Arguments, Split
 from .overload import as_tuple, tensors_in, written_arguments
-from .splits import at, unless_shared
 
 _Splits = Callable[[Arguments], list[Split]]
 
@@ -36,8 +35,8 @@ def handle_ops(handlers: Slot) -> Iterator[None]:
 
     stop = registry.for_each_kernel(lambda overload: handle(overload.op, overload.operator.splits))
     try:
-        for op in ring.OPS:
-            handle(op, _scaled_dot_product_splits)
+        for op in (*ring.OPS, sdpa.FORWARD, sdpa.BACKWARD):
+            handle(op, sdpa.splits)
         yield
     finally:
         stop()
@@ -45,20 +44,17 @@ def handle_ops(handlers: Slot) -> Iterator[None]:
             table.pop(op, None)
 
 
-def _scaled_dot_product_splits(a: Arguments) -> list[Split]:
-    tensors = ("query", "key", "value", "grad_out", "out", "logsumexp")
-    return [
-        Split(at(a, dim, *tensors) | unless_shared(a, dim - 4, "attn_mask"), (dim, dim, dim))
-        for dim in (0, 1)
-    ]
-
-
 def _run_on_shards(splits: _Splits, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     defaults = {argument.name: argument.default_value for argument in op._schema.arguments}
     given = dict(zip(defaults, args, strict=False)) | kwargs
     first = next(value for value in tree_leaves(given) if isinstance(value, DTensor))
     mesh = first.device_mesh
-    if ring.applies(op):
+    if op is sdpa.FORWARD and given["is_causal"] and ring.is_active():
+        # Gathering would not do, since the ranks hold the tokens out of order.
+        raise NotImplementedError(
+            "context_parallel takes is_causal here only with no dropout and one head size"
+        )
+    if op in ring.OPS and ring.is_active():
         return _wrapped(ring.run(op, mesh, given), mesh, lambda _: first.placements)
 
     chosen = _choose(splits(Arguments(**defaults | given)), given, mesh)

@@ -16,10 +16,10 @@ OPS = FORWARD, BACKWARD = (
 _SEQUENCE = 2
 
 
-def applies(op: Any) -> bool:
+def is_active() -> bool:
     """Inside `context_parallel`, torch has a handler of its own for CUDA's kernel."""
     handlers = DTensor._op_dispatcher._custom_op_handlers
-    return op in OPS and _aten._scaled_dot_product_flash_attention.default in handlers
+    return _aten._scaled_dot_product_flash_attention.default in handlers
 
 
 def run(op: Any, mesh: DeviceMesh, given: dict[str, Any]) -> Any:
