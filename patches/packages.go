@@ -49,10 +49,10 @@ func Packages() []Package {
 			Package{Stance: ImportsForUsers}),
 		[]Package{
 			{"apex", NeedsNVIDIA, "Use torch.amp, and torch.optim or torch_npu.optim.", apex()},
+			{"flash_attn", NeedsNVIDIA, "Use scaled_dot_product_attention, or torch_npu.npu_fusion_attention.", flashAttn()},
+			{"xformers", NeedsNVIDIA, "Use scaled_dot_product_attention.", xformers()},
+			{"pynvml", "", askTorch, pynvml()},
 		},
-		packages("flash_attn", Package{Stance: NeedsNVIDIA, Remedy: "Use scaled_dot_product_attention, or torch_npu.npu_fusion_attention."}),
-		packages("xformers", Package{Stance: NeedsNVIDIA, Remedy: "Use scaled_dot_product_attention."}),
-		packages("pynvml", Package{Remedy: askTorch}),
 		packages(`bitsandbytes causal_conv1d cutlass fla flashinfer helion kernels liger_kernel
 			mamba_ssm numba tilelang torchao triton`, Package{Stance: NeedsNVIDIA}),
 		packages("cupy transformer_engine", Package{Stance: NeedsNVIDIA, Remedy: portable}),

@@ -114,7 +114,7 @@ func Table() []Entry {
 		{"cuda", "Profiling", profiling()},
 		{"cuda", "Custom ops", customOps()},
 		{"cuda", "Compilers", compilers()},
-		{"cuda", "Stand-ins", standIns()},
+		{"cuda", "Stand-ins", slices.Concat(standIns(), besideStandIns())},
 		{"device", "The built-in device", builtinDevice()},
 		{"device", "Higher-order ops", higherOrderOps()},
 		{"runtime", "The built-in torch_npu", essential(builtinTorchNPU())},

@@ -97,3 +97,19 @@ func TestNPUAware(t *testing.T) {
 	_, err = NPUAware("flash-attn")
 	assert.ErrorContains(t, err, `TORCH_NPU_GO_NPU_AWARE="flash-attn": "flash-attn" is not a module name`)
 }
+
+func TestWhoFindsWhichStandIns(t *testing.T) {
+	blind, err := BlindToStandIns("my_lib")
+	require.NoError(t, err)
+	assert.Subset(t, blind, map[string]bool{"torch": true, "torch.serialization": false, "ray": true, "my_lib": true})
+
+	for setting, want := range map[string][]string{
+		"": {"apex", "flash_attn", "xformers", "pynvml"}, "0": {}, "pynvml, apex": {"pynvml", "apex"},
+	} {
+		got, err := WantedStandIns(setting)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+	_, err = WantedStandIns("flash-attn")
+	assert.ErrorContains(t, err, `no stand-in for "flash-attn"; give 0, 1, or a list from apex,flash_attn`)
+}

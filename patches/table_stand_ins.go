@@ -55,17 +55,74 @@ func apex() *StandIn {
 	)
 }
 
+func flashAttn() *StandIn {
+	return standIn("flash-attn", "2.8.3", "attention, padding, rotary embedding, the norms and the loss",
+		export{"flash_attn flash_attn.flash_attn_interface", "flash_attention", `
+			flash_attn_func flash_attn_qkvpacked_func flash_attn_kvpacked_func flash_attn_with_kvcache
+			flash_attn_varlen_func flash_attn_varlen_qkvpacked_func flash_attn_varlen_kvpacked_func`},
+		export{"flash_attn.flash_attn_interface", "flash_attention", "_flash_attn_forward"},
+		export{"flash_attn.bert_padding", "padding", `pad_input unpad_input unpad_input_for_concatenated_sequences
+			index_first_axis index_first_axis_residual index_put_first_axis`},
+		export{"flash_attn.layers.rotary", "rotary", `RotaryEmbedding rotate_half apply_rotary_emb
+			apply_rotary_emb_func apply_rotary_emb_torch apply_rotary_emb_qkv_ apply_rotary_emb_kv_`},
+		export{"flash_attn.ops.triton.rotary", "rotary", "apply_rotary"},
+		export{"flash_attn.ops.triton.layer_norm", "flash_layers", "RMSNorm layer_norm_fn rms_norm_fn"},
+		export{"flash_attn.ops.triton.cross_entropy", "flash_layers", "cross_entropy_loss"},
+		export{"flash_attn.losses.cross_entropy", "flash_layers", "CrossEntropyLoss"},
+		export{"flash_attn.ops.activations", "flash_layers", "swiglu"},
+	)
+}
+
+func xformers() *StandIn {
+	return standIn("xformers", "0.0.31", "`memory_efficient_attention` and its common masks",
+		export{"xformers.ops xformers.ops.fmha", "xformers_ops", "memory_efficient_attention memory_efficient_attention_forward"},
+		export{"xformers.ops", "xformers_ops", "SwiGLU index_select_cat scaled_index_add unbind"},
+		export{"xformers.ops xformers.ops.fmha xformers.ops.fmha.attn_bias", "xformers_biases", "AttentionBias LowerTriangularMask"},
+		export{"xformers.ops.fmha xformers.ops.fmha.attn_bias", "xformers_biases", "BlockDiagonalMask"},
+		export{"xformers.ops.fmha.attn_bias", "xformers_biases", `
+			BlockDiagonalCausalMask BlockDiagonalCausalFromBottomRightMask LocalAttentionFromBottomRightMask
+			LowerTriangularMaskWithTensorBias LowerTriangularFromBottomRightMask
+			LowerTriangularFromBottomRightLocalAttentionMask`},
+	)
+}
+
+func pynvml() *StandIn {
+	return standIn("nvidia-ml-py", "13.620.70", "the count, names and memory of the cards",
+		export{"pynvml", "nvml", `nvmlInit nvmlShutdown nvmlDeviceGetCount nvmlDeviceGetHandleByIndex
+			nvmlDeviceGetIndex nvmlDeviceGetName nvmlDeviceGetMemoryInfo
+			NVMLError NVMLError_Uninitialized NVMLError_InvalidArgument NVMLError_NotSupported
+			NVMLError_DriverNotLoaded NVMLError_LibraryNotFound
+			NVML_ERROR_UNINITIALIZED NVML_ERROR_INVALID_ARGUMENT NVML_ERROR_NOT_SUPPORTED
+			NVML_TEMPERATURE_GPU NVML_CLOCK_GRAPHICS NVML_CLOCK_SM NVML_CLOCK_MEM`},
+		// These raise NVMLError_NotSupported, for which monitors are prepared.
+		export{"pynvml", "nvml", `nvmlDeviceGetUtilizationRates nvmlDeviceGetTemperature nvmlDeviceGetFanSpeed
+			nvmlDeviceGetPowerUsage nvmlDeviceGetEnforcedPowerLimit nvmlDeviceGetPowerManagementLimit
+			nvmlDeviceGetTotalEnergyConsumption nvmlDeviceGetClockInfo nvmlDeviceGetMaxClockInfo
+			nvmlDeviceGetComputeRunningProcesses nvmlDeviceGetGraphicsRunningProcesses
+			nvmlDeviceGetUUID nvmlDeviceGetHandleByUUID nvmlDeviceGetPciInfo nvmlDeviceGetCudaComputeCapability
+			nvmlDeviceGetCpuAffinity nvmlDeviceSetCpuAffinity nvmlSystemGetDriverVersion nvmlSystemGetCudaDriverVersion`},
+	)
+}
+
 func standIns() []Entry {
 	var entries []Entry
 	for _, p := range Packages() {
 		if p.StandIn != nil {
 			entries = append(entries, Entry{
-				Name: p.Name, Target: "sys:meta_path", Action: Supply,
+				Name: p.Name, Target: "sys:meta_path", Action: Supply, Versions: since("2.1"),
 				Reason: "It needs an NVIDIA GPU. The stand-in has " + p.StandIn.covers + ".",
 			})
 		}
 	}
 	return entries
+}
+
+func besideStandIns() []Entry {
+	return []Entry{{
+		Target: "megatron.core.transformer.transformer_block:LayerNormImpl", Action: Wrap,
+		Source: "._beside_stand_ins:megatrons_final_norm", Presence: Optional,
+		Reason: "With apex and no Transformer Engine, Megatron ends every model in a layer norm, and refuses RMS norm.",
+	}}
 }
 
 // StandInsVariable chooses among the stand-ins.

@@ -162,6 +162,25 @@ def test_a_tree_is_read_and_never_run(tmp_path, capsys):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize(
+    ("source", "lacking"),
+    [
+        ("from flash_attn.bert_padding import pad_input; from pynvml import *", None),
+        ("import xformers.ops as x; x.fmha.BlockDiagonalMask.from_seqlens([1])", None),
+        ("import amp_C, flash_attn; flash_attn.__version__; amp_C.multi_tensor_scale", None),
+        ("from apex import amp, optimizers", "apex.amp"),
+        ("import apex.optimizers; apex.amp.initialize(model)", "apex.amp"),
+        ("from apex import optimizers as o; o.FusedLAMB", "apex.optimizers.FusedLAMB"),
+        ("import flash_attn.modules.mha", "flash_attn.modules"),
+    ],
+)
+def test_an_import_that_a_stand_in_covers_is_only_noted(tmp_path, capsys, source, lacking):
+    (tmp_path / "a.py").write_text(source)
+    assert main(["check", str(tmp_path)]) == (1 if lacking else 0)
+    said = f"its stand-in has no {lacking}. " if lacking else "a stand-in covers this import"
+    assert said in capsys.readouterr().out
+
+
 def test_exit_status(tmp_path, capsys):
     assert check(capsys, tmp_path)[0] == 2
     assert "no file or folder" in check(capsys, tmp_path / "missing.py")[2]

@@ -20,3 +20,31 @@ def assert_agrees(ours, formula, *inputs):
     tolerance = TOLERANCE[result.dtype]
     got = [tensor.detach().cpu().float() for tensor in got]
     torch.testing.assert_close(got, list(wanted), atol=tolerance, rtol=tolerance)
+
+
+def seen_keys(queries, keys, left=-1, right=-1, shift=None):
+    """Query i is level with key i + shift, and a negative limit is none."""
+    shift = keys - queries if shift is None else shift
+    rows = [
+        [
+            (left < 0 or j >= i + shift - left) and (right < 0 or j <= i + shift + right)
+            for j in range(keys)
+        ]
+        for i in range(queries)
+    ]
+    return torch.tensor(rows, dtype=torch.bool).reshape(queries, keys)
+
+
+def scores_of(q, k, seen, scale=None, softcap=0.0, bias=0.0):
+    k = k.repeat_interleave(q.shape[-2] // k.shape[-2], -2)
+    scores = torch.einsum("...qhd,...khd->...hqk", q, k) * (scale or q.shape[-1] ** -0.5)
+    scores = softcap * torch.tanh(scores / softcap) if softcap else scores
+    return (scores + bias).masked_fill(~seen, -torch.inf)
+
+
+def attention(q, k, v, seen, **options):
+    """On (..., length, heads, size). A query that sees no key gives zeros."""
+    weights = scores_of(q, k, seen, **options).exp()
+    weights = weights / weights.sum(-1, keepdim=True).clamp(min=1e-15)
+    v = v.repeat_interleave(q.shape[-2] // v.shape[-2], -2)
+    return torch.einsum("...hqk,...khd->...qhd", weights, v)

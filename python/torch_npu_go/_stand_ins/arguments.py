@@ -1,7 +1,5 @@
 """Refuses what a stand-in cannot honour, and what the real package would refuse."""
 
-from torch import Tensor
-
 
 def refuse(function: str, remedy: str, **is_given: object) -> None:
     """Raise for the first argument whose entry is true."""
@@ -15,7 +13,3 @@ def refuse(function: str, remedy: str, **is_given: object) -> None:
 def require(condition: object, function: str, problem: str) -> None:
     if not condition:
         raise RuntimeError(f"{function}: {problem}")
-
-
-def is_on_npu(tensor: Tensor) -> bool:
-    return tensor.device.type == "npu"

@@ -13,7 +13,8 @@ from torch import Tensor
 
 import torch_npu
 
-from .arguments import is_on_npu, require
+from .arguments import require
+from .cards import is_on_npu
 
 Shape = Sequence[int]
 

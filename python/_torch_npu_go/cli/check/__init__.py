@@ -31,7 +31,7 @@ def main(arguments: argparse.Namespace) -> int:
         checked += 1
         for line, rule in rules.findings(tree):
             if not _IGNORE.search(lines[line - 1]):
-                found += 1
+                found += not rule.is_note
                 print(f"{_printable(path)}:{line}: {rule.problem} Remedy: {rule.remedy}")
     sys.stdout.flush()
     for skipped in unread:

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from . import bindings, comparisons
+from . import bindings, comparisons, packages
 from .names import Names, imported, is_under
 
 
 class Rule(NamedTuple):
     problem: str
     remedy: str
+    is_note: bool = False  # it is printed, but there is nothing to mend
 
 
 _DEVICE_TEXT = Rule(
@@ -43,22 +44,6 @@ _UNMAPPED = Rule(
     "Skip it where torch.npu.is_available(). torch.cuda's memory figures and c10d work there.",
 )
 
-_PORTABLE = "Import it only where there is a GPU, and use PyTorch's own ops otherwise."
-_ASK_TORCH = "Ask torch.cuda.mem_get_info() and torch.cuda.get_device_properties()."
-_GPU_PACKAGES = {
-    "GPUtil": _ASK_TORCH,
-    "apex": "Use torch.amp, and torch.optim or torch_npu.optim.",
-    "cuda": _PORTABLE,
-    "cupy": _PORTABLE,
-    "flash_attn": "Use scaled_dot_product_attention, or torch_npu.npu_fusion_attention.",
-    "numba.cuda": _PORTABLE,
-    "nvidia.dali": "Load the data with torch.utils.data.",
-    "pycuda": _PORTABLE,
-    "pynvml": _ASK_TORCH,
-    "tensorrt": _PORTABLE,
-    "transformer_engine": _PORTABLE,
-    "xformers": "Use scaled_dot_product_attention.",
-}
 _NO_COUNTERPART = re.compile(
     r"torch\.(_C\._(cuda|nccl)_(?!getCurrentRawStream)\w+|autograd\.profiler\.emit_nvtx"
     r"|cuda\.(nccl\.\w+|gds\.\w+|temperature|power_draw|clock_rate|memory_usage"
@@ -105,9 +90,18 @@ def _breaches(names: Names) -> Iterator[tuple[ast.expr | ast.stmt, Rule]]:
             elif _is_raw_cuda(node, names):
                 yield node, _UNMAPPED
         elif isinstance(node, (ast.Import, ast.ImportFrom)) and not _is_optional(node, names):
-            for package, remedy in _GPU_PACKAGES.items():
-                if any(is_under(name, package) for name in imported(node)):
-                    yield node, Rule(f"{package} needs an NVIDIA GPU.", remedy)
+            for package in packages.among(imported(node)):
+                yield node, _of_package(package, node, names)
+
+
+def _of_package(package: packages.Package, statement: ast.stmt, names: Names) -> Rule:
+    problem = f"{package.name} needs an NVIDIA GPU"
+    if not package.modules:
+        return Rule(f"{problem}.", package.remedy)
+    if lacking := package.lacking(statement, names):
+        return Rule(f"{problem}, and its stand-in has no {lacking[0]}.", package.remedy)
+    remedy = "None is needed, unless the real package is installed: then uninstall it."
+    return Rule(f"{problem}, but a stand-in covers this import.", remedy, is_note=True)
 
 
 def _strings(node: ast.AST) -> Iterator[str]:

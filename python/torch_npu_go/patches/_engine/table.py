@@ -52,8 +52,8 @@ def why_unneeded(entry: Entry) -> str | None:
     """Why the entry is not for this installation, or None if it is or may turn out to be."""
     if entry.runtime and entry.runtime != runtime.name():
         return f"for the {entry.runtime} runtime"
-    if entry.action == "supply":
-        return stand_ins.why_unneeded(entry.name)
+    if entry.action == "supply" and (why := stand_ins.why_unneeded(entry.name)):
+        return why
     if not (entry.versions.since or entry.versions.before):
         return None
     version = _installed_version(entry.versions.package)
