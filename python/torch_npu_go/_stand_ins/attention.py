@@ -17,7 +17,7 @@ from torch import Tensor
 import torch_npu
 
 from .._compat import compile_time_constant
-from .arguments import refuse, require
+from .arguments import require
 from .cards import suits_fused_ops
 
 _TOP_LEFT, _BOTTOM_RIGHT, _BAND = 2, 3, 4  # the vendor's sparse modes
@@ -93,7 +93,7 @@ def check(function: str, dims: int, q: Tensor, k: Tensor, v: Tensor, dropout: fl
 
 def batched(q: Tensor, k: Tensor, v: Tensor, options: Options) -> Result:
     """On (batch, length, heads, size). The log-sum-exp is (batch, heads, length)."""
-    if not _can_fuse(q, k, v, options):
+    if not _can_fuse(q, k, v, options, q.shape[1] <= k.shape[1]):
         return _plain(q, k, v, options, slice(None))
     window, queries, keys = options.window, q.shape[1], k.shape[1]
     blind = 0
@@ -119,7 +119,7 @@ def packed(
     seeing = [pair for pair in itertools.starmap(options.window.trim, pairs) if all(pair)]
     if not seeing:
         pairs, results = [(range(0), range(0))], [_plain_sequence(q[:0], k[:0], v[:0], options, 0)]
-    elif _can_fuse(q, k, v, options):
+    elif _can_fuse(q, k, v, options, all(len(mine) <= len(seen) for mine, seen in seeing)):
         pairs, results = seeing, [_fused_packed(q, k, v, options, run) for run in _runs(seeing)]
     else:
         results = [
@@ -134,7 +134,9 @@ def packed(
     return Result(out, _spread(parts, rows, len(q), math.inf).T.contiguous())
 
 
-def _can_fuse(q: Tensor, k: Tensor, v: Tensor, options: Options) -> bool:
+def _can_fuse(q: Tensor, k: Tensor, v: Tensor, options: Options, has_enough_keys: bool) -> bool:
+    if options.window.from_top_left and options.window.left is not None and not has_enough_keys:
+        return False  # the vendor's band starts at the bottom right
     is_in_range = q.shape[-2] <= _MOST_HEADS and v.shape[-1] <= q.shape[-1] <= _WIDEST_HEAD
     is_ordinary = options.bias is None and not options.softcap
     return is_in_range and is_ordinary and suits_fused_ops(q) and v.numel() > 0
@@ -220,11 +222,6 @@ def _masking(window: Window, queries: list[int], keys: list[int]) -> dict[str, A
     left = None if window.left is None or window.left >= max(keys) - 1 else window.left
     right = None if window.right is None or window.right >= max(queries) - 1 else window.right
     if window.from_top_left and queries != keys:
-        refuse(
-            "a local window from the top left",
-            "Give each sequence as many keys as queries.",
-            attn_bias=window.left is not None,
-        )
         return {"sparse_mode": _TOP_LEFT}
     if left is None and not right:
         return {} if right is None else {"sparse_mode": _BOTTOM_RIGHT}
