@@ -1,5 +1,5 @@
 // Package patches holds the tables that make CUDA code run on NPUs and that
-// mend FSDP and DeepSpeed, with the pure functions that their entries rely on.
+// mend FSDP, DeepSpeed and Megatron, with the pure functions that their entries rely on.
 // It only describes changes: the Python package torch_npu_go.patches makes them.
 package patches
 
@@ -122,6 +122,7 @@ func Table() []Entry {
 		{"runtime", "The built-in runtime on torch 2.0", essential(builtinOnTorch20())},
 		{"fsdp", "FSDP", essential(fsdp())},
 		{"deepspeed", "DeepSpeed", deepSpeed()},
+		{"megatron", "Megatron", megatron()},
 	} {
 		for _, entry := range a.entries {
 			entry.Group, entry.Area = a.group, a.title

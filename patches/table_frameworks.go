@@ -65,3 +65,18 @@ func deepSpeed() []Entry {
 		},
 	}
 }
+
+// Megatron runs on NPUs only under the mapping, and these do nothing without it.
+func megatron() []Entry {
+	return []Entry{
+		{
+			Target: "megatron.legacy.fused_kernels:load", Action: Wrap, Source: "._megatron:load_no_kernels",
+			Reason: "It runs `nvcc -V`, to compile kernels for NVIDIA's GPUs.",
+		},
+		{
+			Target: "megatron.core.transformer.transformer_config:TransformerConfig.__post_init__", Action: Wrap,
+			Source: "._megatron:turn_fusions_off",
+			Reason: "Four fusions that are on by default need CUDA kernels. They are turned off, with a warning.",
+		},
+	}
+}

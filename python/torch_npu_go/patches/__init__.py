@@ -3,7 +3,7 @@
 - `"cuda"` makes code written for CUDA and NCCL run on NPUs and HCCL.
 - `"device"` fits the built-in NPU in where PyTorch has no hook for it.
 - `"runtime"` is what the built-in `torch_npu` itself changes in torch, as the vendor's does.
-- `"fsdp"` and `"deepspeed"` mend the releases of those that cannot train on NPUs.
+- `"fsdp"`, `"deepspeed"` and `"megatron"` mend the releases of those that cannot train on NPUs.
 """
 
 from ._engine.groups import PatchError, Status, apply, revert, status

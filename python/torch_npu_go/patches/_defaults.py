@@ -10,6 +10,7 @@ def apply(map_cuda: bool) -> None:
     groups.apply("device")
     groups.apply("fsdp")
     groups.apply("deepspeed")
+    groups.apply("megatron")
     if runtime.name() == "vendor":
         # The vendor's mapping cannot be undone, so ours always goes on top of it.
         when_imported(
