@@ -115,6 +115,7 @@ func Table() []Entry {
 		{"cuda", "Custom ops", customOps()},
 		{"cuda", "Compilers", compilers()},
 		{"cuda", "Stand-ins", slices.Concat(standIns(), besideStandIns())},
+		{"workarounds", "Workarounds", workarounds()},
 		{"device", "The built-in device", builtinDevice()},
 		{"device", "Higher-order ops", higherOrderOps()},
 		{"runtime", "The built-in torch_npu", essential(builtinTorchNPU())},

@@ -3,6 +3,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "intercept.h"
 #include "internal.h"
 #include "rebind.h"
 
@@ -58,10 +59,25 @@ static PyObject* map_device_type(PyObject* module, PyObject* args) {
   return Py_BuildValue("");
 }
 
+static PyObject* watch_tensors(PyObject* module, PyObject* args) {
+  unsigned long long key, lookout;
+  if (!PyArg_ParseTuple(args, "KK", &key, &lookout)) {
+    return NULL;
+  }
+  const char* failure = npu_watch_tensors(key, (npu_lookout*)(uintptr_t)lookout);
+  if (failure != NULL) {
+    PyErr_SetString(PyExc_RuntimeError, failure);
+    return NULL;
+  }
+  return Py_BuildValue("");
+}
+
 static PyMethodDef methods[] = {
     {"call", call, METH_VARARGS, "Run a Go function on JSON arguments."},
     {"gate_address", gate_address, METH_NOARGS, "Where the npu_gate is."},
     {"map_device_type", map_device_type, METH_VARARGS, "Parse one device type as another."},
+    {"watch_tensors", watch_tensors, METH_VARARGS, "Tell a C function of new kinds of tensor."},
+    {"intercept", npu_intercept, METH_VARARGS, "Have a handler see some calls of a C function."},
     {NULL},
 };
 

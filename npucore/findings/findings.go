@@ -37,6 +37,8 @@ const (
 	Corrupts Effect = "corrupts"
 	Changes  Effect = "changes"
 	Slows    Effect = "slows"
+	// WorkedAround is a call that would fail, and was made another way.
+	WorkedAround Effect = "worked_around"
 )
 
 // A job does not survive an effect of this gravity.
@@ -50,6 +52,8 @@ var effects = map[Effect]struct {
 	Corrupts: {fatal, "On Ascend this can corrupt results: "},
 	Changes:  {2, "On Ascend this gives another result: "},
 	Slows:    {1, "On Ascend this is slow: "},
+
+	WorkedAround: {1, "On Ascend this needs a workaround: "},
 }
 
 var kinds = map[Kind]struct {
@@ -84,11 +88,13 @@ type Finding struct {
 	Rule    string `json:"rule"`
 	Message string `json:"message"`
 	Remedy  string `json:"remedy"`
+	// Workaround names the way in which the call was made instead, or would be.
+	Workaround string `json:"workaround,omitempty"`
 }
 
 // New gives a finding the usual effect and remedy of its kind.
 func New(kind Kind, op, rule, message string) Finding {
-	return Finding{kind, kinds[kind].effect, op, rule, message, kinds[kind].remedy}
+	return Finding{Kind: kind, Effect: kinds[kind].effect, Op: op, Rule: rule, Message: message, Remedy: kinds[kind].remedy}
 }
 
 // Effect returns the kind's usual effect.

@@ -26,6 +26,7 @@ type Verdict struct {
 // By default a line draws one warning, and another only for a new effect that is
 // at least as grave. Strict mode follows the card: a failure or a race is an
 // error every time, and the rest warn once in the life of the process.
+// A card knows no workarounds, so they warn as by default.
 func (l *Log) Note(site Site, found []Finding, strict bool) (verdict Verdict) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -36,7 +37,7 @@ func (l *Log) Note(site Site, found []Finding, strict bool) (verdict Verdict) {
 		verdict.IsNews = l.count(Entry{Site: site, Finding: finding}) || verdict.IsNews
 		text := finding.Message + "\n" + finding.Remedy
 		switch {
-		case !strict:
+		case !strict || finding.Effect == WorkedAround:
 			if !slices.ContainsFunc(l.warnedLines[site], finding.Effect.isCoveredBy) {
 				l.warnedLines[site] = append(l.warnedLines[site], finding.Effect)
 				verdict.Warnings = append(verdict.Warnings, finding.String())
@@ -54,7 +55,7 @@ func (l *Log) Note(site Site, found []Finding, strict bool) (verdict Verdict) {
 }
 
 func (e Effect) isCoveredBy(told Effect) bool {
-	return told == e || effects[told].gravity > effects[e].gravity
+	return told == e || e != WorkedAround && effects[told].gravity > effects[e].gravity
 }
 
 func (l *Log) count(entry Entry) (isFirst bool) {

@@ -7,19 +7,42 @@ import (
 	"torchnpugo/npucore/findings"
 	"torchnpugo/npucore/limits"
 	"torchnpugo/npucore/ops"
+	"torchnpugo/npucore/workarounds"
 )
 
 // Judge puts a call to its op's rules, in the mode that the devices are in now. They must have started.
 func (s *Session) Judge(record *ops.Record, arguments []limits.Argument) limits.Judgement {
-	target := chips.Target{Chip: s.Started().Chip()}
-	target.JIT = s.Options.CompilesOps(target.CompilesByDefault())
-	judgement := limits.Judge(record.Rules, target, limits.Call{Op: record.Op, Arguments: arguments})
+	target, call := s.target(s.Started().Chip()), limits.Call{Op: record.Op, Arguments: arguments}
+	judgement := limits.Judge(record.Rules, target, call)
+	if !s.WorksAround() {
+		workarounds.Offer(target, call, judgement.Findings)
+	}
 	for i, finding := range judgement.Findings {
 		if finding.Kind == findings.CPUFallback && s.environment()["TORCH_NPU_FALLBACK_CPU_DISABLE"] == "1" {
 			judgement.Findings[i] = limits.Forbidden(finding)
 		}
 	}
 	return judgement
+}
+
+// WorksAround is false where the workarounds came unasked, and the script then chose strict mode.
+func (s *Session) WorksAround() bool {
+	if npus := s.Started(); npus != nil && s.Workarounds.Unasked.Load() {
+		if wanted := npus.Settings().Workarounds; wanted != nil && !*wanted {
+			return false
+		}
+	}
+	return s.Workarounds.On.Load()
+}
+
+// TargetNamed is for a chip that either runtime names.
+func (s *Session) TargetNamed(name string) (target chips.Target, known bool) {
+	chip, known := chips.Find(name)
+	return s.target(chip), known
+}
+
+func (s *Session) target(chip chips.Chip) chips.Target {
+	return chips.Target{Chip: chip, JIT: s.Options.CompilesOps(chip.CompilesByDefault())}
 }
 
 // Findings lists what has been noted, oldest first.
@@ -31,10 +54,11 @@ type Origin struct {
 	Caller        string // the module that made the call itself, which may be a library's
 }
 
-// Note counts the findings of one call, and says what to tell the user. The devices must have started.
+// Note counts the findings of one call, and says what to tell the user.
 func (s *Session) Note(origin Origin, found []findings.Finding) findings.Verdict {
 	found = slices.DeleteFunc(slices.Clone(found), func(f findings.Finding) bool { return f.IsExcusedIn(origin.Caller) })
-	verdict := s.log.Note(origin.Site, found, s.Started().Strict())
+	npus := s.Started() // nil on the vendor's runtime
+	verdict := s.log.Note(origin.Site, found, npus != nil && npus.Strict())
 	// The verdict may well end the process. A higher count can wait for the next tick.
 	if recorder := s.recorder.Load(); recorder != nil && verdict.IsNews {
 		recorder.Flush()

@@ -18,6 +18,8 @@ import (
 type Session struct {
 	Options vendoropts.Store
 	Quotas  vendoropts.Quotas
+	// Workarounds says whether that patch group is On, and whether it came Unasked, with the mapping.
+	Workarounds struct{ On, Unasked atomic.Bool }
 
 	environment func() map[string]string
 

@@ -27,6 +27,8 @@ type Activation struct {
 	Runtime string `json:"runtime"` // "vendor", "builtin", or "" to choose by what is installed
 	CUDA    *bool  `json:"cuda"`    // nil to choose by whether a GPU is usable
 	Strict  bool   `json:"strict"`
+	// Workarounds is nil to have them on with the CUDA mapping.
+	Workarounds *bool `json:"workarounds"`
 }
 
 // Machine is what this package's own variables describe.
@@ -77,10 +79,11 @@ func (r *reader) activation() Activation {
 	var a Activation
 	read(r, "TORCH_NPU_GO_RUNTIME", &a.Runtime, parseRuntime, "vendor or builtin")
 	read(r, "TORCH_NPU_GO_STRICT", &a.Strict, parseSwitch, acceptedSwitch)
-	read(r, "TORCH_NPU_GO_CUDA", &a.CUDA, func(text string) (*bool, bool) {
-		on, ok := parseSwitch(text)
-		return &on, ok
-	}, acceptedSwitch)
+	read(r, "TORCH_NPU_GO_CUDA", &a.CUDA, parseChoice, acceptedSwitch)
+	if a.Strict {
+		a.Workarounds = new(bool) // a bare card, unless they are asked for
+	}
+	read(r, "TORCH_NPU_GO_WORKAROUNDS", &a.Workarounds, parseChoice, acceptedSwitch)
 	transfer := false
 	read(r, "TORCH_TRANSFER_TO_NPU", &transfer, func(text string) (bool, bool) {
 		return text == "1", text == "0" || text == "1" // the vendor takes nothing else
@@ -89,6 +92,11 @@ func (r *reader) activation() Activation {
 		a.CUDA = &transfer
 	}
 	return a
+}
+
+func parseChoice(text string) (*bool, bool) {
+	on, ok := parseSwitch(text)
+	return &on, ok
 }
 
 func parseRuntime(text string) (string, bool) {

@@ -8,7 +8,7 @@ import (
 
 const ownPrefix = "TORCH_NPU_GO_"
 
-var ownNames = []string{"CHIP", "CUDA", "DEVICES", "MEMORY", "RUNTIME", "STRICT"}
+var ownNames = []string{"CHIP", "CUDA", "DEVICES", "MEMORY", "RUNTIME", "STRICT", "WORKAROUNDS"}
 
 // pointOutMisspellings warns of a variable that was probably meant to be one of
 // ours. Other unknown names pass, since other parts of the project have their own.

@@ -32,7 +32,8 @@ def activate() -> None:
     from .patches import _defaults
 
     _defaults.apply(
-        map_cuda=not _has_usable_gpu() if settings["cuda"] is None else settings["cuda"]
+        map_cuda=not _has_usable_gpu() if settings["cuda"] is None else settings["cuda"],
+        workarounds=settings["workarounds"],
     )
 
 

@@ -255,6 +255,13 @@ at::Tensor Twins::adopt(at::Tensor result, c10::Device device) {
   storage.unsafeGetStorageImpl()->set_allocator(device_allocator());
   impl._change_backend_component_keys(device);
   impl.set_storage_keep_dtype(storage);
+  // On a card it would have been constructed, which is how pyext/rebind_tensors.c sees a new kind.
+  const auto is_alike = [&](const auto& argument) {
+    return argument.npu->dtype() == impl.dtype() && argument.npu->dim() >= impl.dim();
+  };
+  if (std::none_of(tensors_.begin(), tensors_.end(), is_alike)) {
+    view_on(storage, c10::DispatchKey::PrivateUse1, impl);
+  }
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "common/core.h"
 #include "launch/values.h"
 #include "runtime/autograd_threads.h"
 
@@ -55,6 +56,11 @@ bool is_downcast(const at::Tensor& tensor) {
   }
   const std::lock_guard lock(downcast_storages.mutex);
   return downcast_storages.marked.count(storage_of(tensor)) != 0;
+}
+
+// For torch_npu_go/_builtin/bridge/shim.py.
+NPU_EXPORT int npu_shim_is_downcast(c10::TensorImpl* tensor) {
+  return is_downcast(at::Tensor(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(tensor)));
 }
 
 c10::ScalarType dtype_on_card(const at::Tensor& tensor) {

@@ -4,6 +4,7 @@
 #include <torch/library.h>
 
 #include "runtime/generator.h"
+#include "runtime/inside_kernel.h"
 #include "runtime/runtime.h"
 #include "runtime/stream_model.h"
 
@@ -12,6 +13,7 @@ namespace npu {
 NPU_EXPORT npu_error* npu_shim_start() { return contain(start); }
 NPU_EXPORT int npu_shim_is_started() { return is_started(); }
 NPU_EXPORT int npu_shim_is_in_bad_fork() { return is_in_bad_fork(); }
+NPU_EXPORT int npu_shim_is_inside_kernel() { return InsideKernel::is_open(); }
 NPU_EXPORT int npu_shim_current_device() { return current_device(); }
 
 NPU_EXPORT npu_error* npu_shim_resolve(int64_t device, int64_t* resolved) {

@@ -6,6 +6,7 @@ where strict mode fails.
 
 import copy
 import random
+import re
 import warnings
 
 import torch
@@ -57,7 +58,7 @@ def fails(source, x, label):
         except RuntimeError as error:
             assert "TORCH_NPU_GO_STRICT" in str(error)
             return True
-    return any("this fails" in str(warning.message) for warning in caught)
+    return any(re.search("this (fails|needs a work)", str(warning.message)) for warning in caught)
 
 
 def outcomes(_rank):

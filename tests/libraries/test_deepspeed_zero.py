@@ -71,7 +71,7 @@ def train_each_configuration(rank, offload, folder):
 
     assert get_accelerator().device_name() == "npu"
     # ZeRO casts to float64 and goes on with the result, which on a card is float32.
-    warnings.filterwarnings("error", "On Ascend this fails")
+    warnings.filterwarnings("error", "On Ascend this (fails|needs a workaround)")
     expected = plain_adamw()
     for stage, (precision, tolerance) in itertools.product((1, 2, 3), TOLERANCES.items()):
         name = f"zero{stage}-{precision}"

@@ -15,7 +15,7 @@ from support.processes import run_fresh, run_python
 from torch_npu_go import patches
 from torch_npu_go.patches._engine import slots, table
 
-GROUPS = "runtime", "cuda", "device", "fsdp", "deepspeed", "megatron"
+GROUPS = "runtime", "cuda", "workarounds", "device", "fsdp", "deepspeed", "megatron"
 
 
 def states(group):

@@ -58,6 +58,12 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--memory", metavar="M", help="memory of each card, such as 8GiB")
     run.add_argument("--strict", action="store_true", help="fail where a card fails")
     run.add_argument("--no-cuda", action="store_true", help="leave the CUDA mapping off")
+    run.add_argument(
+        "--workarounds",
+        action=argparse.BooleanOptionalAction,
+        help="make calls that a card refuses in another way (default: with the CUDA mapping, "
+        "unless --strict)",
+    )
     run.add_argument("--report", metavar="FILE", help="also write the summary there, as JSON")
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND")
 

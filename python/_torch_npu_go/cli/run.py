@@ -60,6 +60,7 @@ def _apply_settings(arguments: argparse.Namespace) -> None:
         "TORCH_NPU_GO_MEMORY": arguments.memory,
         "TORCH_NPU_GO_STRICT": "1" if arguments.strict else None,
         "TORCH_NPU_GO_CUDA": "0" if arguments.no_cuda else None,
+        "TORCH_NPU_GO_WORKAROUNDS": {True: "1", False: "0"}.get(arguments.workarounds),
     }
     os.environ.update({name: value for name, value in settings.items() if value is not None})
     try:

@@ -1,12 +1,13 @@
 """Applies the groups that importing torch_npu_go promises."""
 
-from _torch_npu_go import runtime
+from _torch_npu_go import core, runtime
 from _torch_npu_go.import_hooks import when_imported
 
 from ._engine import groups
 
 
-def apply(map_cuda: bool) -> None:
+def apply(map_cuda: bool, workarounds: bool | None) -> None:
+    """Workarounds that are neither asked for nor declined come with the mapping."""
     groups.apply("device")
     groups.apply("fsdp")
     groups.apply("deepspeed")
@@ -18,5 +19,10 @@ def apply(map_cuda: bool) -> None:
             lambda _: groups.apply("cuda"),
             before=lambda: groups.revert("cuda"),
         )
+    core.call("default_workarounds", unasked=workarounds is None)
+    if workarounds or (map_cuda and workarounds is None):
+        groups.apply("workarounds")
+    elif workarounds is None:
+        when_imported("torch_npu.contrib.transfer_to_npu", lambda _: groups.apply("workarounds"))
     if map_cuda:
         groups.apply("cuda")

@@ -75,6 +75,15 @@ def is_in_bad_fork() -> bool:
     return bool(_library().npu_shim_is_in_bad_fork())
 
 
+def is_inside_kernel() -> bool:
+    return bool(_library().npu_shim_is_inside_kernel())
+
+
+def is_downcast(tensor: torch.Tensor) -> bool:
+    """Whether it would have half the width on a card. See shim/launch/downcasts.h."""
+    return bool(_library().npu_shim_is_downcast(ctypes.c_void_p(tensor._cdata)))
+
+
 def current_device() -> int:
     return int(_library().npu_shim_current_device())
 

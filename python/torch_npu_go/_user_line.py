@@ -1,18 +1,38 @@
-"""Finds the line of the user's that is behind the running op."""
+"""Gives Go's findings the user's line, and gives the user Go's verdict."""
 
 import os
 import sys
 import sysconfig
 import threading
+import warnings
 from collections.abc import Iterator
 from types import FrameType
 
 import torch
 
+from _torch_npu_go import core
+
+from ._warning import AscendWarning
+
 _RUNTIME_PACKAGES = frozenset({"torch", "functorch", "torch_npu", "torch_npu_go", "_torch_npu_go"})
 # Code that torch generates may belong to no package.
 _RUNTIME_FILES = (os.path.dirname(torch.__file__) + os.sep, "<eval_with_key>", "<frozen ")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+
+
+def tell_user(caller: FrameType | None, function: str, **subject: object) -> str:
+    """Issue the verdict's warnings, and return its error, which may be empty."""
+    frame = user_frame(caller)
+    file, line = (frame.f_code.co_filename, frame.f_lineno or 0) if frame else ("<unknown>", 0)
+    while caller is not None and module_of(caller).startswith("torch_npu_go.patches."):
+        caller = caller.f_back
+    verdict = core.call(
+        function, file=file, line=line, caller=module_of(caller) if caller else "", **subject
+    )
+    for warning in verdict["warnings"] or ():
+        module = module_of(frame) if frame else "torch_npu_go"
+        warnings.warn_explicit(warning, AscendWarning, file, line, module)
+    return str(verdict["error"])
 
 
 def module_of(frame: FrameType) -> str:

@@ -1,0 +1,92 @@
+package workarounds
+
+import (
+	"math/bits"
+	"slices"
+
+	"torchnpugo/npucore/chips"
+	"torchnpugo/npucore/findings"
+	"torchnpugo/npucore/limits"
+)
+
+// TallRank is the least rank that pyext/rebind_tensors.c tells of.
+const TallRank = 9
+
+// Watch says which calls of an op to put to Choose. Watching slows every call of the op, so it
+// starts only when such a call has become possible: when the card has a tensor of one of the DTypes,
+// or of TallRank. The other tests start with its first tensor.
+type Watch struct {
+	// Op is a stem or one overload, as limits.Lookup says.
+	Op string `json:"op"`
+	// DTypes are by argument, or under limits.AnyTensor. A collective's are by the name of the
+	// reduction, and one that only moves data has the same under each.
+	DTypes map[string]limits.DTypes `json:"dtypes"`
+	Tall   bool                     `json:"tall"`
+	// Mixed is for tensors of several dtypes, and Strided for one that is not contiguous.
+	Mixed   bool `json:"mixed"`
+	Strided bool `json:"strided"`
+	Always  bool `json:"always"`
+	// Form is for a collective.
+	Form limits.Form `json:"form"`
+}
+
+// Watches derives from the rules what to watch on a chip. An op may have several.
+func Watches(target chips.Target) []Watch {
+	watches := []Watch{}
+	var collectives []limits.Op
+	for _, listed := range limits.Catalog(target.Chip) {
+		switch op := listed.Op; op.Namespace {
+		case limits.Aten:
+			if watch := watchOf(op, listed.Rule); watch.isNeeded() {
+				watches = append(watches, watch)
+			}
+		case limits.HCCL:
+			collectives = append(collectives, op)
+		}
+	}
+	for _, op := range slices.Compact(collectives) {
+		watches = append(watches, collectiveWatches(target, op)...)
+	}
+	return watches
+}
+
+func watchOf(op limits.Op, rule limits.Rule) Watch {
+	watch := Watch{Op: op.String(), DTypes: map[string]limits.DTypes{}}
+	if op.Overload != "" {
+		watch.Op += "." + op.Overload
+	}
+	answered := []findings.Kind{findings.DType, findings.Shape, findings.Argument, findings.Layout}
+	if op.Name == attention || !slices.Contains(answered, rule.Kind) {
+		return watch
+	}
+	isFrequent, refusedByCUDA := frequency(op)
+	if rule.Kind == findings.DType {
+		for argument, values := range rule.Suspects {
+			if dtypes := limits.DTypes(values) &^ refusedByCUDA; dtypes != 0 {
+				watch.DTypes[argument] = dtypes
+			}
+		}
+	}
+	watch.Tall = rule.Ranks>>TallRank != 0
+	if !isFrequent {
+		watch.Mixed = rule.Oddities&limits.MixedDTypes != 0
+		watch.Strided = rule.Oddities&limits.Strided != 0
+		watch.Always = rule.IsUnfiltered() || rule.Oddities&limits.Empty != 0 ||
+			bits.TrailingZeros64(uint64(rule.Ranks)) < TallRank || rule.Kind != findings.DType && rule.Suspects != nil
+	}
+	return watch
+}
+
+func (w Watch) isNeeded() bool {
+	return len(w.DTypes) > 0 || w.Tall || w.Mixed || w.Strided || w.Always
+}
+
+// sees is for a call that breaks the watch's rule. Without it, whether a call is worked around would
+// depend on what else the process has made.
+func (w Watch) sees(call limits.Call) bool {
+	return w.Mixed || w.Strided || w.Always || slices.ContainsFunc(call.Arguments, func(a limits.Argument) bool {
+		return slices.ContainsFunc(a.Tensors, func(t limits.Tensor) bool {
+			return t.DType&(w.DTypes[a.Name]|w.DTypes[limits.AnyTensor]) != 0 || w.Tall && len(t.Shape) >= TallRank
+		})
+	})
+}

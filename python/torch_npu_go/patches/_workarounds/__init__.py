@@ -1,0 +1,1 @@
+"""Carries out the workarounds that npucore/workarounds chooses, on either runtime."""

@@ -1,0 +1,86 @@
+"""The kernel that watches an aten op."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from . import below, plans, ways
+from .plans import Watch
+
+TALL_RANK = 9
+
+
+def by_op(watches: list[Watch]) -> dict[str, list[Watch]]:
+    """The watches of each overload that has a kernel on the card. The others are made of those."""
+    by_key: dict[str, list[Watch]] = {}
+    for watch in watches:
+        by_key.setdefault(watch["op"], []).append(watch)
+    found = {}
+    for name in torch._C._dispatch_get_registrations_for_dispatch_key("PrivateUse1"):
+        packet = name.partition(".")[0]
+        keys = {name, packet, packet.removesuffix("_")} & by_key.keys()
+        if keys:
+            found[name] = [watch for key in keys for watch in by_key[key]]
+    return found
+
+
+def kernel(op: Any, watches: list[Watch]) -> Callable[..., Any]:
+    pass_on, is_suspect = below.passing_on(op), _suspicion(op, watches)
+
+    def watch(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if keys.has(below.NPU) and is_suspect(args, kwargs):
+            with below.plainly():
+                result = _work_around(op, args, kwargs)
+            if result is not NotImplemented:
+                return result
+        return pass_on(keys, args, kwargs)
+
+    return watch
+
+
+def _suspicion(op: Any, watches: list[Watch]) -> Callable[[Any, dict[str, Any]], bool]:
+    always, tall, mixed, strided = (
+        any(watch[test] for watch in watches) for test in ("always", "tall", "mixed", "strided")
+    )
+    tested = []
+    for place, argument in enumerate(op._schema.arguments):
+        bits = 0
+        for watch in watches:
+            bits |= watch["dtypes"].get(argument.name, 0) | watch["dtypes"].get(plans.ANY_TENSOR, 0)
+        if "Tensor" in str(argument.type) and (bits or tall or mixed or strided):
+            tested.append((place, argument.name, plans.dtypes_in(bits)))
+
+    def is_suspect(args: Any, kwargs: dict[str, Any]) -> bool:
+        first = None
+        for place, name, dtypes in tested:
+            value = args[place] if place < len(args) else kwargs.get(name)
+            for tensor in value if type(value) is list else (value,):
+                if isinstance(tensor, torch.Tensor):
+                    dtype = tensor.dtype
+                    first = first or dtype
+                    if (
+                        dtype in dtypes
+                        or (tall and tensor.dim() >= TALL_RANK)
+                        or (mixed and dtype is not first)
+                        or (strided and not tensor.is_contiguous())
+                    ):
+                        return True
+        return always
+
+    return is_suspect
+
+
+def _work_around(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if not below.takes_numbers(op):
+        args = below.with_numbers_as_tensors(args, below.tensor_places(op))
+    call = ways.Call(op, args, kwargs)
+    if any(t.layout is not torch.strided or t.is_nested for t in call.tensors()):
+        return NotImplemented
+    tags = {"pointwise": True} if torch.Tag.pointwise in op.tags else {}
+    for plan in plans.choose(op.name(), call.values | tags):
+        result = ways.BY_NAME[plan["way"]](call, plan)
+        if result is not NotImplemented:
+            plans.note(plan)
+            return result
+    return NotImplemented
