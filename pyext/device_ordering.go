@@ -50,6 +50,21 @@ func npuUse(op *C.char, stream C.npu_stream, accesses *C.npu_access, count C.siz
 	})
 }
 
+//export npuCopy
+func npuCopy(op *C.char, stream C.npu_stream, pinned *C.npu_access, race *C.npu_findings) *C.npu_error {
+	return withDevices(func(npus *device.Runtime) error {
+		*race = raceToC(npus.Copy(immortalString(op), streamFromC(stream), accessesFromC(pinned, 1)[0]))
+		return nil
+	})
+}
+
+//export npuUseOnHost
+func npuUseOnHost(op *C.char, accesses *C.npu_access, count C.size_t, race *C.npu_findings) *C.npu_error {
+	return withEvents(func(m *order.Model) {
+		*race = raceToC(m.UseOnHost(C.GoString(op), accessesFromC(accesses, count)))
+	})
+}
+
 //export npuLaunch
 func npuLaunch(call *C.npu_collective, launched *C.npu_launched, race *C.npu_findings) *C.npu_error {
 	return withDevices(func(npus *device.Runtime) error {

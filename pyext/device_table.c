@@ -33,5 +33,7 @@ const npu_device_api npu_go_device_api = {
     .use = npuUse,
     .launch = npuLaunch,
     .withdraw = npuWithdraw,
+    .copy = npuCopy,
+    .use_on_host = npuUseOnHost,
     .forget_findings = npuForgetFindings,
 };

@@ -28,6 +28,8 @@ var (
 	_ [unsafe.Offsetof(order.Access{}.Writes)]byte = [unsafe.Offsetof(C.npu_access{}.writes)]byte{}
 	_ [unsafe.Sizeof(order.Signals{})]byte         = [unsafe.Sizeof(C.npu_signals{})]byte{}
 	_ [unsafe.Offsetof(order.Signals{}.Waits)]byte = [unsafe.Offsetof(C.npu_signals{}.waits)]byte{}
+
+	_ [unsafe.Offsetof(order.Signals{}.Copies)]byte = [unsafe.Offsetof(C.npu_signals{}.copies)]byte{}
 )
 
 // abi/gate.h.

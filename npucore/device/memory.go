@@ -93,6 +93,7 @@ func (r *Runtime) releaseLocked(address uintptr) error {
 	delete(r.live, address)
 	switch held.device {
 	case pinned:
+		r.order.FreePinned(address)
 		r.pinned.Free(held.block)
 	case inScratch:
 		r.freeScratchLocked(held.block)

@@ -46,6 +46,16 @@ func (r *Runtime) Launch(op string, group int64, caller order.Stream, accesses [
 	return r.order.Launch(op, group, caller, r.ownedLocked(accesses))
 }
 
+// Copy is order.Model.Copy. It passes over a storage that starts inside another's memory.
+func (r *Runtime) Copy(op string, stream order.Stream, access order.Access) *order.Race {
+	r.lock()
+	defer r.mu.Unlock()
+	if held, found := r.live[access.Buffer]; !found || held.device != pinned {
+		return nil
+	}
+	return r.order.Copy(op, stream, access)
+}
+
 // ownedLocked drops memory that came from elsewhere: nobody would report its end.
 func (r *Runtime) ownedLocked(accesses []order.Access) []order.Access {
 	return slices.DeleteFunc(accesses, func(a order.Access) bool { return !r.isOnDeviceLocked(a.Buffer) })

@@ -26,6 +26,7 @@ const (
 	StreamRace         Kind = "stream_race"
 	MemoryReuse        Kind = "memory_reuse"
 	UnwaitedCollective Kind = "unwaited_collective"
+	UnfinishedCopy     Kind = "unfinished_copy"
 )
 
 // Effect is what a card does about a finding.
@@ -78,6 +79,7 @@ var kinds = map[Kind]struct {
 	StreamRace:         {Corrupts, "Make the later stream wait for the earlier one, with wait_stream or wait_event."},
 	MemoryReuse:        {Corrupts, "Call tensor.record_stream(stream) for each other stream that uses the tensor, or wait for that stream before freeing it."},
 	UnwaitedCollective: {Corrupts, "Call wait() on the collective's work before touching its tensors."},
+	UnfinishedCopy:     {Corrupts, "Synchronize the stream, or an event recorded after the copy, before the CPU uses the tensor; or leave out non_blocking=True."},
 }
 
 // Finding is one thing that Ascend would treat otherwise.

@@ -26,6 +26,8 @@ var books = []book{
 	{HCCL, collectivesWithRules, collectiveRules},
 
 	{Python, pythonUses, pythonRules},
+
+	{Runtime, orderOfWork, listedOrderRules},
 }
 
 // For returns the rules that name an op.

@@ -12,7 +12,7 @@ const (
 	UnlessSized         // ahead, unless Wait.Argument is a size and not negative
 	ForMasks            // ahead, if Wait.Argument holds a mask, or a tensor on the host
 	ForHostTensors      // ahead, if any argument is a tensor on the host, and no scalar
-	ForHostCopies       // behind, if it copies to or from the host and Wait.Argument is false
+	ForHostCopies       // behind, if it copies to or from the host, unless Wait.Argument is true and the memory pinned
 )
 
 // Wait serves both the ordering check and the sync debug mode.

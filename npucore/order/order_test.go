@@ -127,7 +127,7 @@ func TestReuseNeedsARecordOrAWait(t *testing.T) {
 		assert.Nil(t, m.Use("fill_", main, []Access{{8, 8, 16, Dense, true}}), name)
 		race := m.Use("fill_", main, []Access{{4, 4, 8, Dense, true}})
 		if name == "none" {
-			assert.Equal(t, &Race{findings.MemoryReuse, Side{"exp", side, false}, Side{"fill_", main, true}}, race)
+			assert.Equal(t, &Race{findings.MemoryReuse, "memory_reuse", Side{"exp", side, false}, Side{"fill_", main, true}}, race)
 		} else {
 			assert.Nil(t, race, name)
 		}

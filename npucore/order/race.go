@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"torchnpugo/npucore/findings"
+	"torchnpugo/npucore/limits"
 )
 
 // Side is one of the two ops in a race.
@@ -16,24 +17,33 @@ type Side struct {
 // Race is two ops that touch the same memory, in an order that a card is free to change.
 type Race struct {
 	Kind           findings.Kind
+	Rule           string
 	Earlier, Later Side
 }
 
 func newRace(earlier, later use, freedBetween bool) *Race {
-	race := &Race{findings.StreamRace, earlier.side(), later.side()}
+	race := &Race{findings.StreamRace, limits.StreamRace, earlier.side(), later.side()}
 	if freedBetween {
-		race.Kind = findings.MemoryReuse
+		race.Kind, race.Rule = findings.MemoryReuse, limits.MemoryReuse
 	} else if earlier.lane.isCollective() {
-		race.Kind = findings.UnwaitedCollective
+		race.Kind, race.Rule = findings.UnwaitedCollective, limits.UnwaitedCollective
+	}
+	return race
+}
+
+func newRaceWithHost(copying use, later Side) *Race {
+	race := &Race{findings.UnfinishedCopy, limits.CopyToCard, copying.side(), later}
+	if copying.Writes {
+		race.Rule = limits.CopyToHost
 	}
 	return race
 }
 
 func (u use) side() Side { return Side{u.op, u.lane.Stream, u.Writes} }
 
-// Finding puts the race down to its later op. Each kind of race is one rule.
+// Finding puts the race down to its later op.
 func (r *Race) Finding() findings.Finding {
-	return findings.New(r.Kind, r.Later.Op, string(r.Kind), r.String())
+	return findings.New(r.Kind, r.Later.Op, r.Rule, r.String())
 }
 
 // String names both ops and both streams.
@@ -48,6 +58,10 @@ func (r *Race) String() string {
 	if r.Kind == findings.MemoryReuse {
 		what = "the reused memory of a freed tensor"
 	}
+	earlier := r.Earlier.Op
+	if r.Kind == findings.UnfinishedCopy {
+		what, earlier = "a pinned tensor", "a non-blocking copy"
+	}
 	return fmt.Sprintf("%s on %s %s %s that %s on %s may still be %s.",
-		r.Later.Op, r.Later.Stream, does, what, r.Earlier.Op, r.Earlier.Stream, doing)
+		r.Later.Op, r.Later.Stream, does, what, earlier, r.Earlier.Stream, doing)
 }

@@ -13,6 +13,8 @@ type Signals struct {
 	Watching atomic.Uint32
 	// Waits changes whenever unwatched work may have come to be waited for.
 	Waits atomic.Uint32
+	// Copies is the number of pinned buffers that an unfinished copy uses.
+	Copies atomic.Uint32
 }
 
 // Bounds on what is remembered. Forgetting can hide a race, and never invents one.
@@ -95,19 +97,28 @@ func (m *Model) Use(op string, stream Stream, accesses []Access) *Race {
 	return race
 }
 
-func (m *Model) find(next use) *Race {
-	races := func(earlier *use) bool {
-		return !m.follows(next.lane, earlier.lane, earlier.step) && next.conflictsWith(earlier.Access)
+func (m *Model) races(earlier, next *use) bool {
+	return !m.follows(next.lane, earlier.lane, earlier.step) && next.conflictsWith(earlier.Access)
+}
+
+// findUnordered returns the latest of a buffer's uses that races with the next, or nil.
+func (m *Model) findUnordered(uses []use, next use) *use {
+	for i := len(uses) - 1; i >= 0; i-- {
+		if m.races(&uses[i], &next) {
+			return &uses[i]
+		}
 	}
+	return nil
+}
+
+func (m *Model) find(next use) *Race {
 	if b := m.buffers[next.Buffer]; b != nil {
-		for i := len(b.uses) - 1; i >= 0; i-- {
-			if races(&b.uses[i]) {
-				return newRace(b.uses[i], next, false)
-			}
+		if earlier := m.findUnordered(b.uses, next); earlier != nil {
+			return newRace(*earlier, next, false)
 		}
 	}
 	for i := range m.orphans {
-		if races(&m.orphans[i].use) {
+		if m.races(&m.orphans[i].use, &next) {
 			return newRace(m.orphans[i].use, next, true)
 		}
 	}
@@ -116,16 +127,21 @@ func (m *Model) find(next use) *Race {
 
 func (m *Model) remember(next use) {
 	b := m.buffer(next.Buffer)
-	b.uses = slices.DeleteFunc(b.uses, func(earlier use) bool {
+	b.uses = m.withUse(b.uses, next)
+}
+
+// withUse adds to a buffer's uses, and drops those that no longer matter.
+func (m *Model) withUse(uses []use, next use) []use {
+	uses = slices.DeleteFunc(uses, func(earlier use) bool {
 		return earlier.step <= m.host.at(earlier.lane.index) ||
 			m.follows(next.lane, earlier.lane, earlier.step) && next.supersedes(earlier.Access)
 	})
-	if len(b.uses) == maxUsesPerBuffer {
+	if len(uses) == maxUsesPerBuffer {
 		// A write can race with more than a read can, so the oldest read goes first.
-		oldest := max(0, slices.IndexFunc(b.uses, func(u use) bool { return !u.Writes }))
-		b.uses = slices.Delete(b.uses, oldest, oldest+1)
+		oldest := max(0, slices.IndexFunc(uses, func(u use) bool { return !u.Writes }))
+		uses = slices.Delete(uses, oldest, oldest+1)
 	}
-	b.uses = append(b.uses, next)
+	return append(uses, next)
 }
 
 func (m *Model) buffer(address uintptr) *buffer {

@@ -26,6 +26,9 @@ const CallbackID = 5 << placeBits
 func (s Stream) isCollective() bool { return s.ID < 0 }
 
 func (s Stream) String() string {
+	if s == Host {
+		return "the CPU"
+	}
 	if s.isCollective() {
 		return fmt.Sprintf("the hccl stream of npu:%d", s.Device)
 	}
@@ -87,6 +90,7 @@ type Model struct {
 	buffers        map[uintptr]*buffer
 	spare          []*buffer
 	orphans        []orphan
+	copies         map[uintptr][]use // of pinned buffers
 }
 
 // NewModel gives each device two pools of poolSize streams, which is at most 32.
@@ -94,6 +98,7 @@ func NewModel(poolSize int) *Model {
 	return &Model{
 		poolSize: poolSize, handed: map[poolKey]int{}, lanes: map[Stream]*lane{},
 		events: map[Event]*recording{}, signals: new(Signals), buffers: map[uintptr]*buffer{},
+		copies: map[uintptr][]use{},
 	}
 }
 
@@ -128,16 +133,18 @@ func (m *Model) SynchronizeDevice(device int) { m.synchronize(device, true) }
 func (m *Model) SynchronizeKernels(device int) { m.synchronize(device, false) }
 
 func (m *Model) synchronize(device int, withCollectives bool) {
+	var reached clock
 	for _, l := range m.lanes {
 		if l.Device == device && (withCollectives || !l.isCollective()) {
-			m.host.join(l.after)
+			reached.join(l.after)
 		}
 	}
-	m.hostSaw(nil)
+	m.hostSaw(reached)
 }
 
 func (m *Model) hostSaw(reached clock) {
 	m.host.join(reached)
+	m.finishCopies(reached)
 	m.signals.Waits.Add(1)
 	m.relax()
 }

@@ -33,6 +33,7 @@ typedef enum npu_owner {
 typedef struct npu_signals {
   uint32_t watching;  // a race is possible, so Go must hear of every op
   uint32_t waits;     // goes up whenever earlier work may have been waited for
+  uint32_t copies;  // unless 0, Go must hear of every wait, and of the host's use of pinned memory
 } npu_signals;
 
 // What start-up fixes for the life of the process.
@@ -137,6 +138,10 @@ typedef struct npu_device_api {
   npu_error* (*launch)(npu_collective* call, npu_launched* launched, npu_findings* race);
   // Forgets a launch whose call will not be made, and destroys its event.
   npu_error* (*withdraw)(npu_launched launched);
+  // Queues a non-blocking copy's use of pinned memory. Go keeps `op`.
+  npu_error* (*copy)(char* op, npu_stream stream, npu_access* pinned, npu_findings* race);
+  // Looks for an unfinished copy that conflicts with what the host does now.
+  npu_error* (*use_on_host)(char* op, npu_access* accesses, size_t count, npu_findings* race);
   npu_error* (*forget_findings)(npu_findings findings);
 } npu_device_api;
 

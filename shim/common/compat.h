@@ -18,6 +18,8 @@
 #define NPU_HAS_HOST_ALLOCATOR NPU_TORCH_AT_LEAST(2, 8)
 // The CPU's flash attention takes fewer key heads than query heads.
 #define NPU_CPU_FLASH_SHARES_HEADS NPU_TORCH_AT_LEAST(2, 10)
+// A storage that throws an error of our choice when its data is asked for.
+#define NPU_HAS_THROWING_STORAGES NPU_TORCH_AT_LEAST(2, 7)
 // torch::CapturedTraceback, which gives C++ the Python frames.
 #define NPU_HAS_TRACEBACKS NPU_TORCH_AT_LEAST(2, 1)
 

@@ -9,6 +9,7 @@
 #include "kernels/attention.h"
 #include "kernels/autocast.h"
 #include "kernels/composites.h"
+#include "kernels/host_reads.h"
 #include "kernels/libraries.h"
 #include "kernels/native_ops.h"
 #include "kernels/on_twins.h"
@@ -35,9 +36,6 @@ constexpr const char* kCompositesRunOnTwins[] = {
     "mode.values",  // refuses any device that it does not know
     "addr_",        // compares the addresses of two arguments, which boxing changes
 };
-
-// These only edit or read metadata, so they are no kernels.
-constexpr std::string_view kMetadataOps[] = {"aten::resize_", "aten::set_", "aten::is_set_to"};
 
 // It draws from the npu's generator only if its parts see npu tensors.
 constexpr std::string_view kDenseOpsInParts[] = {"aten::native_dropout"};
@@ -73,12 +71,6 @@ size_t count_tensors(const std::vector<c10::Argument>& arguments) {
   });
 }
 
-bool is_view(const c10::FunctionSchema& schema) {
-  const c10::AliasInfo* alias =
-      schema.returns().empty() ? nullptr : schema.returns()[0].alias_info();
-  return alias != nullptr && !alias->isWrite();
-}
-
 // Runs the code for a CPU dispatch key on the npu tensors themselves, with no launch.
 template <DispatchKey kCpuKey>
 void edit_metadata(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
@@ -95,7 +87,7 @@ void edit_metadata(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 }
 
 torch::CppFunction dense_kernel(const c10::FunctionSchema& schema) {
-  if (is_view(schema) || is_listed(kMetadataOps, schema)) {
+  if (uses_only_metadata(schema)) {
     return torch::CppFunction::makeFromBoxedFunction<&edit_metadata<DispatchKey::CPU>>();
   }
   return kernel_with((is_listed(kDenseOpsInParts, schema) ? in_parts : on_twins)(DispatchKey::CPU));
@@ -166,6 +158,7 @@ void register_kernels() {
     }
   }
   register_cpu_fallback();
+  register_host_reads();
 
   for (const DispatchKey key : {DispatchKey::PrivateUse1, DispatchKey::SparsePrivateUse1,
                                 DispatchKey::AutogradPrivateUse1}) {

@@ -21,11 +21,6 @@ bool holds_mask_or_host_tensor(const c10::IValue& indices) {
   return found;
 }
 
-bool is_pageable(const at::Tensor& tensor) {
-  return tensor.is_cpu() && tensor.has_storage() &&
-         owner_of(tensor.storage().data()) != NPU_OWNER_PINNED;
-}
-
 }  // namespace
 
 HostWait::HostWait(const Plan& plan, c10::ArrayRef<c10::IValue> arguments)
@@ -43,13 +38,10 @@ HostWait::HostWait(const Plan& plan, c10::ArrayRef<c10::IValue> arguments)
     case NPU_WAITS_FOR_MASKS:
       ahead = holds_mask_or_host_tensor(argument());
       break;
-    case NPU_WAITS_FOR_HOST_COPIES: {
-      const at::Tensor &target = arguments[0].toTensor(), &source = arguments[1].toTensor();
-      // Only pinned memory can be written while the host goes on.
+    case NPU_WAITS_FOR_HOST_COPIES:
       is_doubtful = argument().toBool();
-      behind = is_doubtful ? is_pageable(target) : is_npu(target) != is_npu(source);
+      behind = copy.emplace(arguments).makes_host_wait();
       break;
-    }
   }
 }
 

@@ -1,6 +1,7 @@
 // When a call makes the host wait for its stream: see npucore/ops.Wait.
 #pragma once
 
+#include "launch/host_copies.h"
 #include "launch/survey.h"
 
 namespace npu {
@@ -15,6 +16,7 @@ struct HostWait {
 
   bool ahead = false, behind = false;  // of the kernel
   bool is_doubtful;
+  std::optional<HostCopy> copy;  // it points into the arguments
 };
 
 }  // namespace npu

@@ -4,6 +4,7 @@
 
 #include "common/compat.h"
 #include "launch/downcasts.h"
+#include "launch/host_uses.h"
 #include "launch/host_waits.h"
 #include "launch/survey.h"
 #include "launch/values.h"
@@ -18,7 +19,8 @@ namespace {
 class KernelMark {
  public:
   KernelMark(const Plan& plan, c10::DeviceIndex device) {
-    if (auto callbacks = at::getStepCallbacksUnlessEmpty(at::RecordScope::FUNCTION)) {
+    auto callbacks = at::getStepCallbacksUnlessEmpty(at::RecordScope::FUNCTION);
+    if (callbacks && !is_only_our_observer(*callbacks)) {
       range_ = std::make_unique<at::RecordFunction>(std::move(*callbacks));
       range_->before(c10::str(plan.name, " [npu:", int{device}, "]"));
     }
@@ -31,7 +33,8 @@ class KernelMark {
 // Between two devices, each one's stream waits for the other's.
 void order_arguments(const Plan& plan, Survey& survey) {
   const c10::DeviceIndex device = survey.device.index();
-  const bool joins_devices = survey.watching && survey.other_device >= 0;
+  const bool joins_devices =
+      survey.other_device >= 0 && (survey.watching || has_unfinished_copies());
   if (joins_devices) {
     order_device_after(device, survey.other_device);
   }
@@ -105,6 +108,11 @@ void launch(const c10::OperatorHandle& op, const Plan& plan, const Body& body,
   }
   if (!survey.accesses.empty()) {
     order_arguments(plan, survey);
+  }
+  if (wait.copy) {
+    wait.copy->order(plan.name, device);
+  } else if (survey.has_host_scalar && !survey.has_host_tensor) {
+    judge_host_reads(plan.name, top_of_stack());
   }
   if constexpr (NPU_TORCH_2_0) {
     note_backward_on(device);  // its engine never asks the guard for a stream

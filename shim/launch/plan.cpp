@@ -77,6 +77,18 @@ Plan::Plan(const c10::OperatorHandle& op, const Style& style)
 
 bool is_in_aten(const c10::OperatorName& op) { return op.name.rfind("aten::", 0) == 0; }
 
+bool is_view(const c10::FunctionSchema& schema) {
+  const c10::AliasInfo* alias =
+      schema.returns().empty() ? nullptr : schema.returns()[0].alias_info();
+  return alias != nullptr && !alias->isWrite();
+}
+
+bool uses_only_metadata(const c10::FunctionSchema& schema) {
+  const std::string& name = schema.name();
+  return is_view(schema) || name == "aten::resize_" || name == "aten::set_" ||
+         name == "aten::is_set_to";
+}
+
 bool has_type(const c10::Argument& argument, c10::TypeKind kind) {
   const auto* optional = argument.type()->castRaw<c10::OptionalType>();
   return (optional ? optional->getElementType()->kind() : argument.type()->kind()) == kind;

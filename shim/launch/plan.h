@@ -62,6 +62,8 @@ struct Plan {
 };
 
 bool is_in_aten(const c10::OperatorName& op);
+bool is_view(const c10::FunctionSchema& schema);
+bool uses_only_metadata(const c10::FunctionSchema& schema);        // and so is no kernel
 bool has_type(const c10::Argument& argument, c10::TypeKind kind);  // or its optional
 OpRecord record_of(const c10::OperatorHandle& op);
 

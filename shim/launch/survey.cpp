@@ -44,7 +44,9 @@ Survey::Survey(const Plan& plan, c10::ArrayRef<c10::IValue> arguments) {
       }
       suspicion.see_dtype(i, dtype);
       has_doubles |= dtype == at::kDouble || dtype == at::kComplexDouble;
-      has_host_tensor |= own.is_cpu() && !is_scalar;
+      if (own.is_cpu()) {
+        (is_scalar ? has_host_scalar : has_host_tensor) = true;
+      }
       if (!is_dense(impl)) {
         has_other_layout = true;
         return;

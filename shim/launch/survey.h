@@ -24,6 +24,7 @@ struct Survey {
   bool is_suspect;                     // to the record's filter
   bool has_doubles = false;
   bool has_host_tensor = false;  // other than a scalar
+  bool has_host_scalar = false;
   bool has_other_layout = false;
   uint32_t form = 1;  // a hash of what decides which temporaries a CPU kernel makes
   const bool watching = is_watching();

@@ -98,7 +98,7 @@ struct DeviceAllocator final : InHostMemory<DeviceAllocatorBase> {
 
 #if NPU_HAS_HOST_ALLOCATOR
 struct PinnedAllocatorBase : at::HostAllocator {
-  // Copies finish before they return, so no block has to wait for one.
+  // A copy's bytes have moved when it returns, so no block has to wait for one.
   bool record_event(void* memory, void*, c10::Stream) override {
     return owner_of(memory) == NPU_OWNER_PINNED;
   }

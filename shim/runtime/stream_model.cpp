@@ -79,7 +79,7 @@ void order_accesses(bool watching, const char* op, c10::DeviceIndex device, Acce
 }
 
 void host_waits_for(c10::DeviceIndex device) {
-  if (is_watching()) {
+  if (is_watching() || has_unfinished_copies()) {
     check(api().synchronize_stream(current_stream(device)));
   } else {
     __atomic_fetch_add(&signals().waits, 1, __ATOMIC_RELAXED);

@@ -12,14 +12,9 @@ namespace npu {
 // Tensors as the model sees them: ranges of bytes.
 using Accesses = c10::SmallVector<npu_access, 8>;
 
-// Adds nothing for a tensor that is not a plain npu one, or has no bytes.
-inline void add_access(Accesses& accesses, const at::Tensor& tensor, bool writes,
-                       bool indexed = false) {
+// For a dense tensor that has elements.
+inline npu_access access_to(const at::Tensor& tensor, bool writes, bool indexed = false) {
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
-  if (!impl.key_set().has(c10::DispatchKey::PrivateUse1) || !impl.has_storage() ||
-      tensor.is_nested() || impl.numel() == 0) {
-    return;
-  }
   int64_t span = impl.numel(), distinct = span;
   if (!impl.is_contiguous()) {
     span = distinct = 1;
@@ -33,11 +28,24 @@ inline void add_access(Accesses& accesses, const at::Tensor& tensor, bool writes
   const npu_layout layout = indexed            ? NPU_LAYOUT_INDEXED
                             : span == distinct ? NPU_LAYOUT_DENSE
                                                : NPU_LAYOUT_STRIDED;
-  accesses.push_back(
-      {buffer, start, start + span * impl.itemsize(), static_cast<uint8_t>(layout), writes});
+  return {buffer, start, start + span * impl.itemsize(), static_cast<uint8_t>(layout), writes};
+}
+
+// Adds nothing for a tensor that is not a plain npu one, or has no bytes.
+inline void add_access(Accesses& accesses, const at::Tensor& tensor, bool writes,
+                       bool indexed = false) {
+  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+  if (impl.key_set().has(c10::DispatchKey::PrivateUse1) && impl.has_storage() &&
+      !tensor.is_nested() && impl.numel() != 0) {
+    accesses.push_back(access_to(tensor, writes, indexed));
+  }
 }
 
 inline bool is_watching() { return __atomic_load_n(&signals().watching, __ATOMIC_RELAXED) != 0; }
+
+inline bool has_unfinished_copies() {
+  return __atomic_load_n(&signals().copies, __ATOMIC_RELAXED) != 0;
+}
 
 // Queues an op on the device's current stream, and in strict mode throws on a race.
 // Unless Go is watching, the accesses must all be writes. `op` must never be freed.

@@ -11,6 +11,7 @@ LEFT = {
     "rename_privateuse1_backend": r"_privateuse1_backend_name|(DeviceType|ProfilerActivity)\.\w+",
     "_register_device_module, generate_methods_for_privateuse1_backend": r"(is_)?npu",
     "add_safe_globals": r"_marked_safe_globals_set",
+    "register_package": r"_package_registry",
     "torch.library.Library": r"library\._(defs|impls)",
     "Backend.register_backend": r"distributed_c10d\.Backend\.(HCCL|_plugins|\w*backend_\w+)",
     "register_rendezvous_handler": r"_rendezvous_handlers",

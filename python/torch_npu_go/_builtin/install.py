@@ -17,7 +17,7 @@ from _torch_npu_go.import_hooks import when_imported
 from .. import patches
 from .._compat import ON_TORCH_2_0
 from . import aten
-from .bridge import findings, record, shim
+from .bridge import findings, record, saving, shim
 
 
 def install() -> None:
@@ -25,6 +25,7 @@ def install() -> None:
     shim.load()
     findings.install()
     record.install()
+    saving.install()
     aten.register()
     torch.utils.rename_privateuse1_backend("npu")
     _register_device_module(_load_torch_npu().npu)

@@ -1,0 +1,42 @@
+#include "kernels/host_reads.h"
+
+#include <ATen/ops/resolve_neg_native.h>
+
+#include "kernels/libraries.h"
+#include "launch/host_uses.h"
+
+namespace npu {
+namespace {
+
+// This is all that the dispatcher sees of tolist() and numpy().
+at::Tensor resolve_neg(const at::Tensor& self) {
+  judge_host_reads("tolist() or numpy()", {self});
+  return at::native::resolve_neg(self);
+}
+
+// c10d's schemas do not say which tensors are written, and every use counts at least as a read.
+void host_collective(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                     torch::jit::Stack* stack) {
+  judge_host_reads(op.schema().name().c_str(),
+                   torch::jit::last(*stack, op.schema().arguments().size()));
+  op.redispatchBoxed(
+      keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect),
+      stack);
+}
+
+}  // namespace
+
+void register_host_reads() {
+  for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::AutogradCPU}) {
+    library("aten", key).impl("resolve_neg", TORCH_FN(resolve_neg));
+  }
+  torch::Library& collectives = library("c10d", c10::DispatchKey::BackendSelect);
+  for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames()) {
+    if (name.name.rfind("c10d::", 0) == 0) {
+      collectives.impl(c10::toString(name).c_str(),
+                       torch::CppFunction::makeFromBoxedFunction<&host_collective>());
+    }
+  }
+}
+
+}  // namespace npu
