@@ -5,8 +5,10 @@ import "C"
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"runtime"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -44,7 +46,8 @@ func npuHcclCreate(config *C.npu_hccl_config, handle *unsafe.Pointer) (failure *
 	defer contain(&failure)
 	host := shimHost{config.host_api, config.host}
 	hccl, err := settings.ParseHCCL(environment())
-	if err != nil {
+	machine, machineErr := process.Machine()
+	if err = cmp.Or(err, machineErr); err != nil {
 		host.Release()
 		return export(err)
 	}
@@ -55,6 +58,7 @@ func npuHcclCreate(config *C.npu_hccl_config, handle *unsafe.Pointer) (failure *
 	if hccl.SpansHosts(members) {
 		config.spans_hosts = 1
 	}
+	hasFindings := (*int32)(config.has_findings)
 	group, err := collective.New(collective.Config{
 		Name:           C.GoString(config.name),
 		Rank:           int(config.rank),
@@ -63,6 +67,12 @@ func npuHcclCreate(config *C.npu_hccl_config, handle *unsafe.Pointer) (failure *
 		Timeout:        fromMilliseconds(config.timeout_ms),
 		ExecTimeout:    hccl.ExecTimeout,
 		ConnectTimeout: hccl.ConnectTimeout,
+		Order: collective.CardOrder{
+			Patience:  collective.Patience(machine.Strict),
+			Strict:    machine.Strict,
+			OneStream: hccl.PairBuffer == 0,
+			Found:     func() { atomic.StoreInt32(hasFindings, 1) },
+		},
 	}, host)
 	if err == nil {
 		*handle = pointer.Save(group)
@@ -83,6 +93,9 @@ func callFromC(call *C.npu_hccl_call) collective.Call {
 		Peer:      int(call.peer),
 		Card:      int(call.card),
 		Timeout:   fromMilliseconds(call.timeout_ms),
+		Manner:    collective.Manner(call.manner),
+		Batch:     uint64(call.batch),
+		EndsBatch: call.ends_batch != 0,
 		Inputs:    buffers[:call.input_count],
 		Outputs:   buffers[call.input_count:],
 		Pack:      copyFromC(call.pack),
@@ -123,6 +136,20 @@ func npuHcclDrain(handle unsafe.Pointer, patience C.int64_t, idle *C.int32_t) (f
 	if groupOf(handle).Drain(fromMilliseconds(patience)) {
 		*idle = 1
 	}
+	return nil
+}
+
+//export npuHcclHoldAll
+func npuHcclHoldAll(handle unsafe.Pointer, tickets *C.uint64_t, count C.size_t) (failure *C.npu_error) {
+	defer contain(&failure)
+	groupOf(handle).HoldAll(unsafe.Slice((*collective.Ticket)(tickets), count))
+	return nil
+}
+
+//export npuHcclTakeFindings
+func npuHcclTakeFindings(handle unsafe.Pointer, found *C.npu_findings) (failure *C.npu_error) {
+	defer contain(&failure)
+	*found = findingsToC(groupOf(handle).TakeFindings())
 	return nil
 }
 

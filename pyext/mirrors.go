@@ -97,6 +97,9 @@ var (
 	_ [collective.AllToAll]byte       = [C.NPU_HCCL_ALL_TO_ALL]byte{}
 	_ [collective.Send]byte           = [C.NPU_HCCL_SEND]byte{}
 	_ [collective.Recv]byte           = [C.NPU_HCCL_RECV]byte{}
+	_ [collective.Plain]byte          = [C.NPU_HCCL_PLAIN]byte{}
+	_ [collective.Batched]byte        = [C.NPU_HCCL_BATCHED]byte{}
+	_ [collective.Grouped]byte        = [C.NPU_HCCL_GROUPED]byte{}
 	_ [limits.SingleForm]byte         = [C.NPU_HCCL_SINGLE_FORM]byte{}
 	_ [limits.ListForm]byte           = [C.NPU_HCCL_LIST_FORM]byte{}
 	_ [limits.CoalescedListsForm]byte = [C.NPU_HCCL_COALESCED_LISTS_FORM]byte{}

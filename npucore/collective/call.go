@@ -83,6 +83,10 @@ type Call struct {
 	Peer      int           // the root, or the other end of a send or recv
 	Card      int           // the physical card that holds the buffers
 	Timeout   time.Duration // 0 for the group's
+	// Calls that share a Batch, other than 0, are one step on a card. The last one says so.
+	Manner    Manner
+	Batch     uint64
+	EndsBatch bool
 	// One buffer, or one for each rank, as Op needs. A side that only the root
 	// uses is ignored on other ranks.
 	Inputs, Outputs [][]byte

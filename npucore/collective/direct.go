@@ -4,7 +4,7 @@ import "torchnpugo/npucore/transport"
 
 // A send is a series of messages to one peer, which are paired with receives by
 // order alone. It finishes when the last is on its way, so one that fits the
-// window does not wait for its recv.
+// window waits for its recv only if card_order.go holds it.
 
 func (g *Group) directSize() int {
 	if g.StageSize != 0 {
@@ -31,6 +31,13 @@ func (g *Group) stepSend(p *pending) (moved bool) {
 		}
 	}
 	if p.header.round == p.rounds && peer.Flushed(transport.Direct) {
+		// Read in this order, a peer that has received and then failed does not fail the send.
+		if notice := peer.Notice(); g.isUnreceived(p) {
+			if notice != "" {
+				g.relay(notice)
+			}
+			return moved
+		}
 		g.finish(p)
 		return true
 	}
@@ -41,7 +48,7 @@ func (g *Group) stepRecv(p *pending) (moved bool) {
 	if !g.beginDirect(p) {
 		return false
 	}
-	h, payload, ok := g.peek(p.Peer, transport.Direct)
+	h, payload, ok := g.peekDirect(p.Peer)
 	if !ok {
 		return false
 	}
@@ -49,16 +56,35 @@ func (g *Group) stepRecv(p *pending) (moved bool) {
 		g.failLocked(cause)
 		return false
 	}
+	if p.header.round == 0 && !inSameOrder(&p.header, &h) && !g.compareOrder(p, &h) {
+		return false
+	}
 	target := cut(p.Outputs[0], p.header.round, g.directSize())
 	if !g.inStep(p, p.Peer, &h, len(payload) == len(target)) {
 		return false
 	}
 	copy(target, payload)
-	g.peers[p.Peer].Release(transport.Direct)
+	g.releaseDirect(p.Peer)
 	if p.header.round++; p.header.round == p.rounds {
 		g.finish(p)
 	}
 	return true
+}
+
+// peekDirect gives the messages that were taken early before those in the lane.
+func (g *Group) peekDirect(rank int) (h header, payload []byte, ok bool) {
+	if early := g.pairs[rank].early; len(early) != 0 {
+		return early[0].header, early[0].payload, true
+	}
+	return g.peek(rank, transport.Direct)
+}
+
+func (g *Group) releaseDirect(rank int) {
+	if pair := &g.pairs[rank]; len(pair.early) != 0 {
+		pair.early[0], pair.early = earlyMessage{}, pair.early[1:]
+	} else {
+		g.peers[rank].Release(transport.Direct)
+	}
 }
 
 // beginDirect prepares p on its first step. A send to a peer that has given up

@@ -103,12 +103,12 @@ func (g *Group) advanceLocked() (moved bool) {
 		}
 	}
 	g.busy = slices.DeleteFunc(g.busy, func(index int) bool { return len(g.queues[index].calls) == 0 })
-	return moved
+	return g.takesEarly && g.takeEarly() || moved
 }
 
 func (g *Group) step(p *pending) (moved bool) {
 	switch {
-	case !g.copyOnce(p, &p.Pack):
+	case g.isBehind(p), !g.copyOnce(p, &p.Pack):
 		return false
 	case !p.Op.direct():
 		return g.stepCollective(p)

@@ -237,7 +237,7 @@ func TestListingsOfAKilledJobAreSteppedOver(t *testing.T) {
 }
 
 func TestAListingOfAnotherKindIsRefused(t *testing.T) {
-	for text, want := range map[string]string{"\x00junk": "another version", `{"Protocol":1,"Ranks":3}`: "with 3 ranks"} {
+	for text, want := range map[string]string{"\x00junk": "another version", `{"Protocol": 2,"Ranks":3}`: "with 3 ranks"} {
 		c := newCluster()
 		g := c.join(t, 0, 2)
 		c.values[g.listingKey(1)] = []byte(text)

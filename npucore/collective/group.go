@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"torchnpugo/npucore/errkind"
+	"torchnpugo/npucore/findings"
 	"torchnpugo/npucore/reduce"
 	"torchnpugo/npucore/transport"
 	"torchnpugo/npucore/transport/shm"
@@ -50,6 +51,8 @@ type Config struct {
 	ExecTimeout    time.Duration // a second such limit, or 0
 	ConnectTimeout time.Duration // the limit for a peer that has made no call yet
 
+	Order CardOrder
+
 	// StageSize replaces the size of a round, so that small tests reach many rounds.
 	StageSize int
 }
@@ -82,6 +85,14 @@ type Group struct {
 	unclaimed  time.Duration // the part of it that no call will take back yet
 	round      round
 	packed     transport.Header // scratch, which would otherwise be allocated for each message
+
+	// See card_order.go and cycles.go.
+	pairs       []pair // by rank
+	takesEarly  bool   // some pair does
+	transfers   uint64
+	openBatches map[uint64]bool
+	findings    []findings.Finding
+	search      searcher
 }
 
 type peer struct {
@@ -107,12 +118,21 @@ type pending struct {
 	stalled time.Time // when it was first seen not to move; zero if it has moved since
 	// The group's extension when it was posted, and the part that ends with it.
 	extension, claimed time.Duration
+
+	serial   uint64 // among all the group's calls
+	stream   stream
+	holds    bool // it waits where a card would
+	holdsAll bool // see HoldAll
 }
 
 // A Ticket stands for a posted call.
 type Ticket uint64
 
 const ticketQueues = 1 + 2*MaxRanks
+
+func ticketOf(queue int, sequence uint64) Ticket {
+	return Ticket(sequence*ticketQueues + uint64(queue))
+}
 
 // queueOf puts collectives in queue 0, and gives each peer a queue for sends
 // and one for receives, so that none waits for another.
@@ -142,6 +162,7 @@ func New(config Config, host Host) (g *Group, err error) {
 		return nil, errkind.Value.Errorf("invalid rank %d for a group of %d", config.Rank, ranks)
 	}
 	g = &Group{Config: config, host: host, failed: make(chan struct{}), queues: make([]queue, 1+2*ranks), round: newRound(ranks)}
+	g.pairs, g.openBatches = make([]pair, ranks), map[uint64]bool{}
 	if g.segment, err = shm.Create(config.Rank, ranks, stagingSize(ranks)); err != nil {
 		return nil, errkind.Distributed.Errorf("hccl cannot set up shared memory: %w; check `ulimit -n` and `ulimit -v`", err)
 	}
@@ -193,6 +214,7 @@ func (g *Group) Post(call Call) (Ticket, error) {
 	g.posts++
 	p.extension, p.claimed, g.unclaimed = g.extension, g.unclaimed, 0
 	p.header.sequence = q.posted
+	g.placeLocked(p)
 	if q.calls = append(q.calls, p); len(q.calls) == 1 {
 		g.busy = append(g.busy, index)
 	}
@@ -203,7 +225,7 @@ func (g *Group) Post(call Call) (Ticket, error) {
 	} else {
 		g.segment.Bell().Ring()
 	}
-	return Ticket(p.header.sequence*ticketQueues + uint64(index)), nil
+	return ticketOf(index, p.header.sequence), nil
 }
 
 func (g *Group) finishedLocked(ticket Ticket) bool {

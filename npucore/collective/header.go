@@ -18,6 +18,7 @@ type signature struct {
 // A header goes with every message. Sizes are in bytes, for the whole call.
 type header struct {
 	signature
+	manner   Manner
 	card     int16
 	sequence uint64 // counts the calls in this queue, from 1
 	round    uint64
@@ -28,18 +29,19 @@ type header struct {
 	// The sum of transfer over all that the sender sends, less that over all
 	// it expects. Over a group these cancel exactly when every pair agrees, so
 	// each rank learns of a disagreement between two others.
+	// A send or recv has here its place on the pair's stream, from 1, or 0 for none.
 	balance uint64
 }
 
 func (h *header) pack() transport.Header {
-	first := uint64(h.op) | uint64(h.dtype)<<8 | uint64(h.reduction)<<16 | uint64(h.root)<<32 | uint64(uint16(h.card))<<48
+	first := uint64(h.op) | uint64(h.dtype)<<8 | uint64(h.reduction)<<16 | uint64(h.manner)<<24 | uint64(h.root)<<32 | uint64(uint16(h.card))<<48
 	return transport.Header{first, h.sequence, h.round, h.size, h.sends, h.expects, h.longest, h.balance}
 }
 
 func unpack(w *transport.Header) header {
 	return header{
 		signature{Op(w[0]), reduce.DType(w[0] >> 8), reduce.Op(w[0] >> 16), uint16(w[0] >> 32)},
-		int16(w[0] >> 48), w[1], w[2], w[3], w[4], w[5], w[6], w[7],
+		Manner(w[0] >> 24), int16(w[0] >> 48), w[1], w[2], w[3], w[4], w[5], w[6], w[7],
 	}
 }
 

@@ -17,17 +17,19 @@ const bystanderGrace = 300 * time.Millisecond
 // stalled for too long.
 func (g *Group) inspectLocked(now time.Time) {
 	g.inspected = now
+	var longest time.Duration
 	for _, index := range g.busy {
 		p := g.queues[index].calls[0]
 		if p.stalled.IsZero() {
 			p.stalled = now
-		} else {
+		} else if longest = max(longest, now.Sub(p.stalled)); !g.inspectHold(p, now) {
 			g.inspect(p, now.Sub(p.stalled))
 		}
 		if g.err != nil {
 			return
 		}
 	}
+	g.searchLocked(now, longest)
 }
 
 // A suspect is a peer that a call waits for, or that has yet to take its part.
@@ -116,7 +118,7 @@ func (g *Group) awaits(p *pending, rank int) bool {
 		return !peer.Flushed(lane)
 	case p.Op == Send:
 		return peer.Unreleased(lane) == transport.Window
-	case !p.staged:
+	case !p.staged, p.Op == Recv && len(g.pairs[rank].early) != 0:
 		return false
 	}
 	_, _, arrived := g.peek(rank, lane)
@@ -190,7 +192,9 @@ func (g *Group) blame(p *pending, cause string) {
 
 // relay fails the group with a peer's notice, which goes on to our other peers.
 func (g *Group) relay(notice string) {
-	g.failLocked(strings.ToValidUTF8(notice, "?"))
+	notice = strings.ToValidUTF8(notice, "?")
+	g.noteHang(notice)
+	g.failLocked(notice)
 }
 
 func (g *Group) title(p *pending) string {

@@ -24,6 +24,7 @@ var books = []book{
 	{Runtime, sdpaName, sdpaRules},
 
 	{HCCL, collectivesWithRules, collectiveRules},
+	{Runtime, transferOrders, transferOrderRules},
 
 	{Python, pythonUses, pythonRules},
 

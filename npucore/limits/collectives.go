@@ -126,3 +126,27 @@ func groupSizeRule(chip chips.Chip, op Op) Rule {
 		},
 	}
 }
+
+// Package collective enforces the order of sends and receives.
+func transferOrders() map[string][]string { return map[string][]string{"transfers": nil} }
+
+func transferOrderRules(chip chips.Chip, op Op) []Rule {
+	if op.Name != "transfers" || chip.Family == chips.Ascend310P {
+		return nil
+	}
+	// A hang ends its group, so each piece makes one. The timeout is for a card.
+	const (
+		source = processGroupSource + ", and HcclSend.md in " + hcclPagesSource
+		group  = "import datetime; g = dist.new_group(timeout=datetime.timedelta(seconds=30)); dist.barrier(g); "
+		batch  = "dist.batch_isend_irecv([dist.P2POp(dist.%s, t(2), 1 - rank, g)])[0].wait()"
+	)
+	return []Rule{{
+		ID: "collective/order", Kind: findings.Collective, Source: source,
+		Trial: onTwoRanks(group+"[w.wait() for w in [f(t(2), 1 - rank, g) for f in (dist.isend, dist.irecv)]]",
+			group+"[w.wait() for w in [f(t(2), 1 - rank, g) for f in (dist.isend, dist.irecv)[:: 1 - 2 * rank]]]"),
+	}, {
+		ID: "collective/order_of_batch", Kind: findings.Collective, Source: source,
+		Trial: onTwoRanks(group+"dist.recv(t(2), 0, g) if rank else "+fmt.Sprintf(batch, "isend"),
+			group+fmt.Sprintf(batch, "irecv")+" if rank else "+fmt.Sprintf(batch, "isend")),
+	}}
+}

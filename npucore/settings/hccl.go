@@ -11,6 +11,8 @@ import (
 const (
 	defaultConnectTimeout = 120 * time.Second
 	defaultExecTimeout    = 1836 * time.Second
+	defaultGroupBuffer    = 200 << 20
+	defaultPairBuffer     = 20 << 20
 )
 
 // HCCL is what a process group reads when it is created.
@@ -19,6 +21,9 @@ type HCCL struct {
 	ExecTimeout    time.Duration // 0 for no limit
 	Node           string        // torchrun's number for this host
 	RanksPerHost   int           // torchrun's count, or 0
+	// The size of a communicator's buffers, of which it has two. Plain sends have a communicator for
+	// each pair of ranks, unless PairBuffer is 0.
+	GroupBuffer, PairBuffer int64
 }
 
 // SpansHosts reports whether the launcher has put these ranks of the job on several hosts.
@@ -36,6 +41,8 @@ func ParseHCCL(environment map[string]string) (HCCL, error) {
 		return timeout, ok && timeout > 0
 	}, "a positive number of seconds, such as 120")
 	read(&r, "HCCL_EXEC_TIMEOUT", &hccl.ExecTimeout, parseTimeout, "a number of seconds, such as 1836, or 0 for no limit")
+	hccl.GroupBuffer, hccl.PairBuffer = defaultGroupBuffer, defaultPairBuffer
+	read(&r, "P2P_HCCL_BUFFSIZE", &hccl.PairBuffer, megabytes(0, mostMegabytes), wholeMegabytes)
 	return hccl, r.err
 }
 

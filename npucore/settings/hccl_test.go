@@ -11,7 +11,7 @@ import (
 func TestHCCLDefaultsAreTheVendors(t *testing.T) {
 	hccl, err := ParseHCCL(nil)
 	require.NoError(t, err)
-	assert.Equal(t, HCCL{ConnectTimeout: 120 * time.Second, ExecTimeout: 1836 * time.Second}, hccl)
+	assert.Equal(t, HCCL{ConnectTimeout: 120 * time.Second, ExecTimeout: 1836 * time.Second, GroupBuffer: 200 << 20, PairBuffer: 20 << 20}, hccl)
 }
 
 func TestHCCLTimeoutsAsPeopleTypeThem(t *testing.T) {
@@ -20,7 +20,7 @@ func TestHCCLTimeoutsAsPeopleTypeThem(t *testing.T) {
 	} {
 		hccl, err := ParseHCCL(map[string]string{"HCCL_CONNECT_TIMEOUT": text, "HCCL_EXEC_TIMEOUT": "0"})
 		require.NoError(t, err, text)
-		assert.Equal(t, HCCL{ConnectTimeout: want}, hccl)
+		assert.Equal(t, []time.Duration{want, 0}, []time.Duration{hccl.ConnectTimeout, hccl.ExecTimeout})
 	}
 }
 

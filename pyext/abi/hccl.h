@@ -67,6 +67,13 @@ typedef enum npu_hccl_form {
   NPU_HCCL_OWN_RANK_FORM,
 } npu_hccl_form;
 
+// Mirrors npucore/collective.Manner.
+typedef enum npu_hccl_manner {
+  NPU_HCCL_PLAIN,
+  NPU_HCCL_BATCHED,
+  NPU_HCCL_GROUPED,
+} npu_hccl_manner;
+
 typedef struct npu_hccl_buffer {
   void* data;
   size_t bytes;
@@ -85,6 +92,8 @@ typedef struct npu_hccl_call {
   int32_t card;  // or -1
   int64_t peer;
   int64_t timeout_ms;  // 0 for the group's
+  int32_t manner, ends_batch;
+  uint64_t batch;
   size_t input_count, output_count;
   const npu_hccl_buffer* buffers;  // the inputs, then the outputs
   npu_hccl_copy pack, unpack;
@@ -115,6 +124,8 @@ typedef struct npu_hccl_config {
   const npu_hccl_host_api* host_api;
   void* host;           // Go releases it, even if creation fails
   int32_t spans_hosts;  // Go sets it, from what the launcher says
+  // Go sets this to 1, from any thread until the group is closed, when take_findings has some.
+  int32_t* has_findings;
 } npu_hccl_config;
 
 // See the methods of npucore/collective.Group.
@@ -126,6 +137,8 @@ typedef struct npu_hccl_api {
   npu_error* (*wait)(void* group, uint64_t* tickets, size_t count, int64_t patience_ms,
                      int64_t* position);
   npu_error* (*drain)(void* group, int64_t patience_ms, int32_t* idle);
+  npu_error* (*hold_all)(void* group, uint64_t* tickets, size_t count);
+  npu_error* (*take_findings)(void* group, npu_findings* found);
   npu_error* (*expire)(void* group, uint64_t ticket, int64_t waited_ms);
   npu_error* (*set_timeout)(void* group, int64_t timeout_ms);
   npu_error* (*extend_timeout)(void* group, int64_t extra_ms);

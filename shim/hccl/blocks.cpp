@@ -20,14 +20,21 @@ std::vector<Group::TaskPtr> Group::take_block() {
 void Group::open_block(bool postpones_collectives) {
   go();  // refuses a forked child before it meets our locks
   const std::lock_guard lock(mutex_);
-  blocks_[std::this_thread::get_id()].postpones_collectives = postpones_collectives;
+  Block& block = blocks_[std::this_thread::get_id()];
+  block.postpones_collectives = postpones_collectives;
+  if (block.batch == 0) {
+    block.batch = ++last_batch_;
+  }
 }
 
-void Group::flush_block() {
+void Group::post_block(bool ends) {
   go();
   if (const Block* block = own_block()) {
     for (const TaskPtr& task : block->tasks) {
       if (task->is_postponed) {
+        if (!task->calls.empty()) {
+          task->calls.back().description.ends_batch = ends && task == block->tasks.back();
+        }
         post(*task);
       }
     }
@@ -35,7 +42,7 @@ void Group::flush_block() {
 }
 
 Group::TaskPtr Group::end_block() {
-  flush_block();
+  post_block(/*ends=*/true);
   const auto whole = std::make_shared<Task>();
   whole->parts = take_block();
   for (const TaskPtr& part : whole->parts) {

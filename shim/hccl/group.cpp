@@ -4,6 +4,8 @@
 
 #include "common/core.h"
 #include "hccl/python.h"
+#include "runtime/findings.h"
+#include "runtime/stream_model.h"
 
 namespace npu::hccl {
 namespace {
@@ -15,6 +17,8 @@ using Clock = std::chrono::steady_clock;
 constexpr milliseconds kSlice(50);
 // How long destroying a group waits for calls that nobody waited for.
 constexpr milliseconds kLinger(5000);
+// After how long a wait is taken to be the end of the program, whatever streams it has.
+constexpr milliseconds kStuck(20000);
 
 struct Registry {
   std::mutex mutex;
@@ -54,6 +58,7 @@ Group::Group(const GroupOptions& options)
       .timeout_ms = options.timeout.count(),
       .host_api = host_api(),
       .host = new std::shared_ptr(host),
+      .has_findings = &has_findings_,
   };
   check(api.create(&config, &handle_));
   ranks_on_host_ = config.spans_hosts ? 0 : config.size;
@@ -150,6 +155,11 @@ void Group::launch(const TaskPtr& task, const char* title, npu_hccl_op op, int64
   if (Block* block = own_block()) {
     block->tasks.push_back(task);
     if (block->postpones_collectives || !task->is_collective) {
+      for (Call& call : task->calls) {
+        call.description.manner =
+            block->postpones_collectives ? NPU_HCCL_BATCHED : NPU_HCCL_GROUPED;
+        call.description.batch = block->batch;
+      }
       task->in_block = task->is_postponed = true;
       return;
     }
@@ -185,7 +195,22 @@ void Group::tell(const std::exception_ptr& error) {
     std::rethrow_exception(error);
   } catch (const c10::DistBackendError&) {
     *failure_told_ = true;
+    report_hangs();
     throw;
+  }
+}
+
+void Group::report_hangs() {
+  if (__atomic_load_n(&has_findings_, __ATOMIC_RELAXED) != 0 &&
+      __atomic_exchange_n(&has_findings_, 0, __ATOMIC_ACQ_REL) != 0) {
+    npu_findings found = 0;
+    check(go().take_findings(handle_, &found));
+    Findings findings(found);
+    if (has_failed()) {
+      std::free(contain([&] { findings.report(); }));  // counts them, and the failure tells of them
+    } else {
+      findings.report();
+    }
   }
 }
 
@@ -237,8 +262,17 @@ void Group::wait(Task& task, milliseconds limit) {
   const milliseconds slice = limited ? std::min(limit, kSlice) : kSlice;
   if (!advance(task, slice)) {
     const WithoutGil unlocked;  // c10d releases it for most callers, but not for all
+    const auto stalled = Clock::now();
+    bool holds_all = false;
     do {
       heed_interrupts();
+      report_hangs();
+      // On a card only this stream waits, so a later call might go round it on another.
+      if (!holds_all && !task.is_postponed &&
+          (!has_used_side_stream || Clock::now() - stalled > kStuck)) {
+        holds_all = true;
+        check(go().hold_all(handle_, task.tickets.data(), task.tickets.size()));
+      }
       if (limited && std::chrono::duration_cast<milliseconds>(Clock::now() - start) >= limit) {
         std::free(go().expire(handle_, task.next_ticket(), limit.count()));  // advance reports it
       }
@@ -250,6 +284,7 @@ void Group::wait(Task& task, milliseconds limit) {
   if (task.error) {
     tell(task.error);
   }
+  report_hangs();
 }
 
 // An interrupted call cannot be taken back, and the next would be paired with
@@ -303,9 +338,12 @@ void Group::finish_calls() {
     const WithoutGil unlocked;
     while (!drain(kSlice)) {
       heed_interrupts();
+      report_hangs();
+      check(go().hold_all(handle_, nullptr, 0));
     }
   }
   reap_orphans();
+  report_hangs();
 }
 
 void Group::raise_untold_failure() {
@@ -341,6 +379,7 @@ void Group::close(bool linger) {
        linger && !drain(kSlice) && Clock::now() - start < kLinger;) {
     heed_interrupts();
   }
+  std::free(contain([&] { report_hangs(); }));
   // No synchronize can raise it after this.
   if (npu_error* failure = go().status(handle_)) {
     const std::string message = failure->message;

@@ -59,7 +59,7 @@ class Group : public std::enable_shared_from_this<Group> {
   void drop_block();
   bool is_in_block() { return !is_inherited() && own_block() != nullptr; }
   // Posts the postponed calls early, for a caller who is about to depend on them.
-  void flush_block();
+  void flush_block() { post_block(/*ends=*/false); }
 
   // Advances the task without blocking, and reports whether it has ended.
   bool poll(Task& task);
@@ -73,6 +73,9 @@ class Group : public std::enable_shared_from_this<Group> {
   // Throws the group's failure, unless the program has been given it already.
   void raise_untold_failure();
 
+  // Tells the user of calls that would hang on a card. It takes the GIL if there are any.
+  void report_hangs();
+
   void set_timeout(std::chrono::milliseconds timeout);
   void extend_timeout(std::chrono::milliseconds extra);
   bool has_failed() const;
@@ -85,6 +88,7 @@ class Group : public std::enable_shared_from_this<Group> {
   struct Block {
     bool postpones_collectives;
     std::vector<TaskPtr> tasks;
+    uint64_t batch;
   };
 
   explicit Group(const GroupOptions& options);
@@ -101,6 +105,7 @@ class Group : public std::enable_shared_from_this<Group> {
   void settle(Task& task, std::exception_ptr error);
   void fulfil(Task& task);
   void heed_interrupts();
+  void post_block(bool ends);
   bool drain(std::chrono::milliseconds patience);
   void reap_orphans();
   std::deque<TaskPtr>& promised_like(const Task& task);
@@ -120,6 +125,7 @@ class Group : public std::enable_shared_from_this<Group> {
 
   std::atomic<uint64_t> used_devices_ = 0;  // a bit for each
   std::atomic<bool> has_orphans_ = false;
+  int32_t has_findings_ = 0;  // Go sets it, atomically
   std::atomic<uint64_t> sequence_ = 0;
   // Whether the program has been given the group's failure. Futures outlive the group.
   const std::shared_ptr<std::atomic<bool>> failure_told_ =
@@ -127,6 +133,7 @@ class Group : public std::enable_shared_from_this<Group> {
   std::mutex mutex_;  // guards the rest
   std::deque<TaskPtr> orphans_;
   std::map<std::thread::id, Block> blocks_;
+  uint64_t last_batch_ = 0;
   std::map<std::pair<npu_hccl_op, int64_t>, int64_t> order_queues_;
   // The tasks whose futures are for the completer thread.
   std::deque<TaskPtr> promised_collectives_;  // in the order in which they end

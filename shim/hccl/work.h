@@ -49,6 +49,7 @@ class Work final : public c10d::Work {
     if (has_ended && !task_->error) {
       note_wait(*task_, /*by_host=*/true);
     }
+    group_->report_hangs();
     return has_ended;
   }
   bool isSuccess() const override { return !exception(); }

@@ -104,6 +104,9 @@ void set_stream(npu_stream stream) {
       unwatched_writes.replay();
     }
   }
+  if (stream.id > 0 && stream.id < NPU_CALLBACK_STREAM) {
+    has_used_side_stream.store(true, std::memory_order_relaxed);
+  }
   set_stream_unchecked(stream);
 }
 

@@ -57,6 +57,8 @@ void host_waits_for(c10::DeviceIndex device);
 void order_device_after(c10::DeviceIndex later, c10::DeviceIndex earlier);
 
 void set_stream(npu_stream stream);
+// Whether the program has ever made a stream of its own current.
+inline std::atomic<bool> has_used_side_stream{false};
 
 // Waits for the device's pending collectives too, through the hook.
 void synchronize_device(int64_t device);

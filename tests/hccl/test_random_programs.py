@@ -139,13 +139,18 @@ class Program:
         if batched:
             (work,) = dist.batch_isend_irecv([dist.P2POp(f, s.tensor, p) for f, s, p in halves])
             calls[0].work = calls[1].work = work
-        elif self.random.random() < 0.3:
-            calls[1].work = dist.irecv(target.tensor, halves[1][2])
-            dist.send(source.tensor, halves[0][2])
-            self.finished(calls[0])
-        else:
-            for call, (function, slot, peer) in zip(calls, halves, strict=True):
-                call.work = function(slot.tensor, peer)
+            return
+        # Two ranks that swap must not both begin with the same call.
+        swaps = 2 * hop == self.ranks
+        blocks = self.random.random() < 0.3
+        sends_first = self.rank < hop if swaps else not blocks
+        for call, (function, slot, peer) in list(zip(calls, halves, strict=True))[
+            :: 1 if sends_first else -1
+        ]:
+            call.work = function(slot.tensor, peer)
+            if blocks and function is dist.isend:
+                call.work.wait()
+                self.finished(call)
 
     def refuse(self):
         """Only some ranks try the call, so whatever it left would put them out of step."""

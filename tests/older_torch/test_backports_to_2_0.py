@@ -142,9 +142,9 @@ def use_each_collective(rank):
     dist.reduce_scatter_tensor(part := blank(1), mine())
     dist.all_to_all_single(swapped := blank(), mine())
     dist.all_gather_object(names := [None, None], f"rank {rank}")
-    receipt = dist.irecv(theirs := blank(), 1 - rank)
-    dist.send(mine(), 1 - rank)
-    receipt.wait()
+    theirs = blank()
+    for sender in range(2):
+        dist.send(mine(), 1 - rank) if rank == sender else dist.recv(theirs, sender)
     dist.barrier()
     assert total.tolist() == [12, 14] and first.tolist() == [1, 2]
     assert torch.cat(each).tolist() == joined.tolist() == [1, 2, 11, 12]
