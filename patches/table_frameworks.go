@@ -59,6 +59,11 @@ func deepSpeed() []Entry {
 			Reason: "Host-side ops such as CPU Adam link with the vendor's libraries, though they call nothing in them.",
 		},
 		{
+			Target: "deepspeed.runtime.zero.utils:is_zero_supported_optimizer", Action: Wrap,
+			Source: "._beside_stand_ins:zero_supports", Versions: every,
+			Reason: "ZeRO takes apex's `FusedAdam` only if it can import apex, and the stand-in is hidden from it.",
+		},
+		{
 			Name: "import order", Target: "deepspeed.accelerator.real_accelerator:ds_accelerator", Action: Install,
 			Source: "._deepspeed:warn_if_chosen_already", Versions: every,
 			Reason: "DeepSpeed chooses its accelerator once. Imported too early, it would miss the NPU in silence.",

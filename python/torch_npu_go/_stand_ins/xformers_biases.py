@@ -96,7 +96,7 @@ class Lengths:
             raise ValueError(f"the shape {list(x.shape)} must begin (1, {self.seqstart_py[-1]})")
         counts = batch_sizes or [1] * len(self.spans)
         ends = [self.seqstart_py[n] for n in (0, *itertools.accumulate(counts))]
-        parts = x[0].split(list(map(len, spans(ends))))
+        parts = [x[0, start:end] for start, end in itertools.pairwise(ends)]  # each may be updated
         return [
             part.unflatten(0, (n, len(part) // n)) for n, part in zip(counts, parts, strict=True)
         ]

@@ -1,7 +1,17 @@
-"""Mends libraries that, once they find a stand-in, leave a path on which they worked."""
+"""Mends libraries that go wrong because a stand-in is there, or because they cannot see it."""
 
 import importlib
+from collections.abc import Callable
 from typing import Any
+
+
+def zero_supports(is_listed: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    def is_supported(optimizer: Any) -> bool:
+        from .._stand_ins.optimizers import FusedAdam
+
+        return type(optimizer) is FusedAdam or is_listed(optimizer)
+
+    return is_supported
 
 
 def megatrons_final_norm(chosen: type) -> type:
