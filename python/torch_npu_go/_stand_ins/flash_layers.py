@@ -59,9 +59,7 @@ def layer_norm_fn(
 def rms_norm_fn(
     x: Tensor, weight: Tensor, bias: Tensor | None, *args: Any, **kwargs: Any
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """It has the parameters of `layer_norm_fn`, but for `is_rms_norm`."""
-    if len(args) > 10:
-        return layer_norm_fn(x, weight, bias, *(*args[:10], True, *args[10:]), **kwargs)
+    """It has the parameters of `layer_norm_fn`. Those after `is_rms_norm` go by name."""
     return layer_norm_fn(x, weight, bias, *args, **{**kwargs, "is_rms_norm": True})
 
 

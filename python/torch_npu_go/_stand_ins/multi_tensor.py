@@ -25,7 +25,11 @@ class MultiTensorApply:
         self.chunk_size = chunk_size
 
     def __call__(
-        self, op: Callable[..., Any], noop_flag_buffer: Tensor, tensor_lists: Lists, *args: Any
+        self,
+        op: Callable[..., Any],
+        noop_flag_buffer: Tensor | None,
+        tensor_lists: Lists,
+        *args: Any,
     ) -> Any:
         return op(self.chunk_size, noop_flag_buffer, tensor_lists, *args)
 

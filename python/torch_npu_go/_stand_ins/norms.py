@@ -136,8 +136,8 @@ class _Norm(torch.nn.Module):
         memory_efficient: bool = False,
     ) -> None:
         super().__init__()
-        is_shape = isinstance(normalized_shape, Sequence)
-        self.normalized_shape = torch.Size(normalized_shape if is_shape else [normalized_shape])
+        shape = normalized_shape if isinstance(normalized_shape, Sequence) else [normalized_shape]
+        self.normalized_shape = torch.Size(shape)
         self.eps, self.elementwise_affine = eps, elementwise_affine
         self.memory_efficient = memory_efficient
         for name in self._PARAMETERS:
