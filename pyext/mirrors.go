@@ -70,6 +70,7 @@ var (
 	_ [limits.MixedDTypes]byte = [C.NPU_ODDITY_MIXED_DTYPES]byte{}
 	_ [limits.Strided]byte     = [C.NPU_ODDITY_STRIDED]byte{}
 	_ [limits.Empty]byte       = [C.NPU_ODDITY_EMPTY]byte{}
+	_ [limits.Tiled]byte       = [C.NPU_ODDITY_TILED]byte{}
 	_ [ops.Uncast]byte         = [C.NPU_AUTOCAST_UNCAST]byte{}
 	_ [ops.LowPrecision]byte   = [C.NPU_AUTOCAST_LOW_PRECISION]byte{}
 	_ [ops.Float32]byte        = [C.NPU_AUTOCAST_FLOAT32]byte{}

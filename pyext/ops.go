@@ -40,23 +40,25 @@ func npuOpTraits(name *C.char, traits *C.npu_op_traits) (failure *C.npu_error) {
 func npuOpRecord(schema *C.npu_op_schema, result *C.npu_op_record) *C.npu_error {
 	return withDevices(func(npus *device.Runtime) error {
 		record := ops.For(npus.Chip(), ops.Schema{
-			Op:          limits.ParseOp(C.GoString(schema.name)),
-			Arguments:   strings.Fields(C.GoString(schema.arguments)),
-			ReadsValues: schema.reads_values != 0,
+			Op:               limits.ParseOp(C.GoString(schema.name)),
+			Arguments:        strings.Fields(C.GoString(schema.arguments)),
+			ReadsValues:      schema.reads_values != 0,
+			HasOnlyCPUKernel: schema.has_only_cpu_kernel != 0,
 		})
 		filter := record.Filter()
 		copy(unsafe.Slice((*limits.Values)(result.suspects), len(record.Arguments)), filter.ByPosition)
 		*result = C.npu_op_record{
-			handle:           C.uintptr_t(cgo.NewHandle(record)),
-			traits:           traitsToC(record.Traits),
-			waits:            C.uint8_t(record.Wait.When),
-			wait_is_doubtful: cFlag(record.Wait.Doubtful),
-			wait_argument:    C.int32_t(slices.Index(record.Arguments, record.Wait.Argument)),
-			always_suspect:   cFlag(filter.Always),
-			suspect_dtypes:   C.uint64_t(filter.AnyTensor),
-			suspect_ranks:    C.uint64_t(filter.Ranks),
-			suspect_oddities: C.uint8_t(filter.Oddities),
-			suspects:         result.suspects,
+			handle:             C.uintptr_t(cgo.NewHandle(record)),
+			traits:             traitsToC(record.Traits),
+			waits:              C.uint8_t(record.Wait.When),
+			wait_is_doubtful:   cFlag(record.Wait.Doubtful),
+			wait_argument:      C.int32_t(slices.Index(record.Arguments, record.Wait.Argument)),
+			contiguous_results: cFlag(npus.Strict() && record.HasContiguousResults()),
+			always_suspect:     cFlag(filter.Always),
+			suspect_dtypes:     C.uint64_t(filter.AnyTensor),
+			suspect_ranks:      C.uint64_t(filter.Ranks),
+			suspect_oddities:   C.uint8_t(filter.Oddities),
+			suspects:           result.suspects,
 		}
 		return nil
 	})
@@ -72,8 +74,20 @@ func npuJudge(handle C.uintptr_t, given *C.npu_argument, result *C.npu_judgement
 		}
 		judgement := process.Judge(record, arguments)
 		*result = C.npu_judgement{findings: findingsToC(judgement.Findings), strict: cFlag(npus.Strict()), downcasts: cFlag(judgement.Downcasts)}
+		if npus.Strict() {
+			overrideToC(record, judgement.Override, result)
+		}
 		return nil
 	})
+}
+
+func overrideToC(record *ops.Record, override limits.Override, result *C.npu_judgement) {
+	for position, name := range record.Arguments {
+		if slices.Contains(override.Arguments, name) {
+			result.overridden |= 1 << position
+		}
+	}
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(&result.override_text)), len(result.override_text)-1), override.Text)
 }
 
 // argumentFromC copies no sizes and no text.
@@ -84,6 +98,7 @@ func argumentFromC(name string, a C.npu_argument) limits.Argument {
 		tensors[i] = limits.Tensor{
 			DType: limits.OfScalarType(uint8(t.dtype)), OnCard: t.on_card != 0,
 			Shape: integers(t.shape, int(t.rank)), Strides: integers(t.strides, int(t.rank)),
+			Format: limits.Format(t.format), Offset: int64(t.offset), Stored: int64(t.stored),
 		}
 	}
 	return limits.Argument{

@@ -118,6 +118,8 @@ func isVariant(suffix string) bool {
 type Target struct {
 	Chip
 	JIT bool // it compiles ops at run time
+	// The vendor's options allow_internal_format and TORCH_NPU_USE_COMPATIBLE_IMPL.
+	InternalFormats, Compatible bool
 }
 
 // CompilesByDefault reports whether JIT is on until a program turns it off, as it is before the 910B1.

@@ -20,6 +20,7 @@ const (
 	Layout             Kind = "layout"
 	Undocumented       Kind = "undocumented"
 	Unfused            Kind = "unfused"
+	InternalFormat     Kind = "internal_format"
 	SlowCore           Kind = "slow_core"
 	Result             Kind = "result"
 	Interface          Kind = "interface"
@@ -73,6 +74,7 @@ var kinds = map[Kind]struct {
 	Layout:             {Fails, "Call contiguous() on the tensor first."},
 	Undocumented:       {Corrupts, "A card may not check this, and then promises no result. Keep within the manual, or use the unfused PyTorch ops."},
 	Unfused:            {Slows, "Change the call so that the fused kernel takes it."},
+	InternalFormat:     {Fails, "Cast the tensor with torch_npu.npu_format_cast(tensor, torch_npu.Format.ND) first."},
 	SlowCore:           {Slows, "Keep it out of the hot path, or cast to a dtype that the AI cores take."},
 	Result:             {Changes, "Allow for the difference when you compare with a GPU."},
 	Interface:          {Fails, "Call it as the vendor's torch_npu does."},

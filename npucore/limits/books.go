@@ -20,6 +20,9 @@ var books = []book{
 
 	{Aten, opsWithDTypeRules, opDTypeRules},
 
+	bookOf(Aten, atenChecks),
+	bookOf(HCCL, tiledCollectiveChecks),
+
 	{Fused, fusedOpsWithRules, fusedRules},
 	{Runtime, sdpaName, sdpaRules},
 
@@ -47,7 +50,7 @@ func NamedArguments(namespaces ...string) map[string][]string {
 	for _, book := range books {
 		if slices.Contains(namespaces, book.namespace) {
 			for key, arguments := range book.named() {
-				named[book.namespace+key] = slices.Concat([]string{}, named[book.namespace+key], arguments)
+				named[book.namespace+key] = append([]string{}, slices.Concat(named[book.namespace+key], arguments)...)
 			}
 		}
 	}

@@ -69,6 +69,9 @@ type Tensor struct {
 	Shape, Strides []int64 // only of a tensor on the card
 	// OnCard is false for a tensor on the host, and for one that is sparse, nested, traced or a subclass.
 	OnCard bool
+	Format Format
+	// Offset and Stored count elements: those ahead of the tensor in its storage, and all that are there.
+	Offset, Stored int64
 }
 
 // Get returns an argument. One that the op lacks counts as None.

@@ -29,7 +29,14 @@ const (
 	MixedDTypes Oddities = 1 << iota // the tensors do not all have one dtype
 	Strided                          // some tensor is not contiguous
 	Empty                            // some tensor has no elements
+	Tiled                            // some tensor of the process has had an internal format
 )
+
+// Override is what a card takes some arguments to be, whatever the call says. So does strict mode.
+type Override struct {
+	Arguments []string
+	Text      string // empty for None
+}
 
 // Rule is one thing that a chip treats otherwise than a GPU does.
 type Rule struct {
@@ -44,6 +51,9 @@ type Rule struct {
 	Trial    Trial
 	// Downcasts says that a card gives float32 where the call asks for float64.
 	Downcasts bool
+	Override  Override
+	// Silent rules make no finding. They only have strict mode compute as a card does.
+	Silent bool
 
 	remedy string                          // in place of the kind's
 	breach func(chips.Target, Call) string // empty if there is none
@@ -56,12 +66,17 @@ func (r Rule) IsUnfiltered() bool { return r.Suspects == nil && r.Ranks == 0 && 
 type Judgement struct {
 	Findings  []findings.Finding
 	Downcasts bool
+	Override  Override
 }
 
 // Judge puts a call to some rules.
 func Judge(rules []Rule, target chips.Target, call Call) (judgement Judgement) {
 	for _, rule := range rules {
-		if message := rule.breach(target, call); message != "" {
+		message := rule.breach(target, call)
+		if message != "" && rule.Override.Arguments != nil {
+			judgement.Override = rule.Override
+		}
+		if message != "" && !rule.Silent {
 			finding := findings.New(rule.Kind, call.Op.String(), rule.ID, message)
 			finding.Remedy = cmp.Or(rule.remedy, finding.Remedy)
 			judgement.Findings = append(judgement.Findings, finding)

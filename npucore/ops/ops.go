@@ -17,6 +17,8 @@ type Schema struct {
 	Arguments []string
 	// ReadsValues is a tag: the result, or its shape, depends on the values of tensors.
 	ReadsValues bool
+	// HasOnlyCPUKernel is true of an extension's op that brings no kernel for the npu.
+	HasOnlyCPUKernel bool
 }
 
 // Record is one op on one chip.
@@ -32,13 +34,17 @@ func For(chip chips.Chip, schema Schema) *Record {
 	op := schema.Op
 	record := &Record{Schema: schema, Traits: TraitsOf(op), Wait: waitOf(schema), Rules: limits.For(chip, op)}
 	switch {
-	case isListed(cpuFallbacks, op):
+	case schema.fallsBack():
+		// Any format can be copied to the host.
+		record.Rules = slices.DeleteFunc(record.Rules, func(r limits.Rule) bool { return r.Oddities == limits.Tiled })
 		record.Rules = append(record.Rules, limits.Fallback)
 	case isVendors(op) && !isListed(computeNothing, op):
 		record.Rules = append(record.Rules, limits.InEveryKernel(chip)...)
 	}
 	return record
 }
+
+func (s Schema) fallsBack() bool { return s.HasOnlyCPUKernel || isListed(cpuFallbacks, s.Op) }
 
 // Filter tells which calls need judging, so that the others need not be described.
 type Filter struct {

@@ -52,7 +52,7 @@ func waitOf(schema Schema) Wait {
 		return wait
 	}
 	switch {
-	case schema.ReadsValues, isListed(cpuFallbacks, op):
+	case schema.ReadsValues, schema.fallsBack():
 		return Wait{When: Always}
 	case op.Namespace != limits.Aten && isVendors(op):
 		return Wait{} // a fused op takes what it reads on the host as arguments

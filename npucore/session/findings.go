@@ -10,6 +10,8 @@ import (
 	"torchnpugo/npucore/workarounds"
 )
 
+const compatibleImpl = "TORCH_NPU_USE_COMPATIBLE_IMPL"
+
 // Judge puts a call to its op's rules, in the mode that the devices are in now. They must have started.
 func (s *Session) Judge(record *ops.Record, arguments []limits.Argument) limits.Judgement {
 	target, call := s.target(s.Started().Chip()), limits.Call{Op: record.Op, Arguments: arguments}
@@ -18,7 +20,7 @@ func (s *Session) Judge(record *ops.Record, arguments []limits.Argument) limits.
 		workarounds.Offer(target, call, judgement.Findings)
 	}
 	for i, finding := range judgement.Findings {
-		if finding.Kind == findings.CPUFallback && s.environment()["TORCH_NPU_FALLBACK_CPU_DISABLE"] == "1" {
+		if finding.Rule == limits.Fallback.ID && s.environment()["TORCH_NPU_FALLBACK_CPU_DISABLE"] == "1" {
 			judgement.Findings[i] = limits.Forbidden(finding)
 		}
 	}
@@ -42,7 +44,12 @@ func (s *Session) TargetNamed(name string) (target chips.Target, known bool) {
 }
 
 func (s *Session) target(chip chips.Chip) chips.Target {
-	return chips.Target{Chip: chip, JIT: s.Options.CompilesOps(chip.CompilesByDefault())}
+	return chips.Target{
+		Chip:            chip,
+		JIT:             s.Options.CompilesOps(chip.CompilesByDefault()),
+		InternalFormats: s.Options.IsOn("ALLOW_INTERNAL_FORMAT", chip.CompilesByDefault()),
+		Compatible:      s.Options.IsOn(compatibleImpl, s.isCompatibleByDefault()),
+	}
 }
 
 // Findings lists what has been noted, oldest first.
@@ -52,11 +59,14 @@ func (s *Session) Findings() []findings.Entry { return s.log.Entries() }
 type Origin struct {
 	findings.Site        // the user's line
 	Caller        string // the module that made the call itself, which may be a library's
+	Function      string // the function in that module
 }
 
 // Note counts the findings of one call, and says what to tell the user.
 func (s *Session) Note(origin Origin, found []findings.Finding) findings.Verdict {
-	found = slices.DeleteFunc(slices.Clone(found), func(f findings.Finding) bool { return f.IsExcusedIn(origin.Caller) })
+	found = slices.DeleteFunc(slices.Clone(found), func(f findings.Finding) bool {
+		return f.IsExcusedIn(origin.Caller) || !limits.CountsFrom(f.Rule, origin.Function)
+	})
 	npus := s.Started() // nil on the vendor's runtime
 	verdict := s.log.Note(origin.Site, found, npus != nil && npus.Strict())
 	// The verdict may well end the process. A higher count can wait for the next tick.

@@ -22,6 +22,8 @@ type Session struct {
 	Workarounds struct{ On, Unasked atomic.Bool }
 
 	environment func() map[string]string
+	// The vendor too reads this variable once.
+	isCompatibleByDefault func() bool
 
 	starting sync.Mutex
 	devices  atomic.Pointer[device.Runtime]
@@ -36,7 +38,10 @@ type Session struct {
 }
 
 // New takes a function that gives the variables as they are at the time.
-func New(environment func() map[string]string) *Session { return &Session{environment: environment} }
+func New(environment func() map[string]string) *Session {
+	isCompatible := sync.OnceValue(func() bool { return environment()[compatibleImpl] == "1" })
+	return &Session{environment: environment, isCompatibleByDefault: isCompatible}
+}
 
 // Started returns the built-in devices, or nil if nothing has started them.
 func (s *Session) Started() *device.Runtime { return s.devices.Load() }

@@ -102,9 +102,12 @@ func (s *Store) Get(name string) (value string, set bool) {
 }
 
 // CompilesOps reports whether JIT compilation is on.
-func (s *Store) CompilesOps(byDefault bool) bool {
-	if value, set := s.Get("jitCompile"); set {
-		return value == "enable"
+func (s *Store) CompilesOps(byDefault bool) bool { return s.IsOn("jitCompile", byDefault) }
+
+// IsOn reads an option that is a switch.
+func (s *Store) IsOn(name string, byDefault bool) bool {
+	if value, set := s.Get(name); set {
+		return value == "enable" || value == "1"
 	}
 	return byDefault
 }

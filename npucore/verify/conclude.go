@@ -104,7 +104,7 @@ func (r Result) conclude(builtin bool) (Outcome, string) {
 func (c Check) showsIn(o Observation, builtin bool) bool {
 	failed := o.Ending != Passed
 	switch {
-	case builtin && o.Found != nil:
+	case builtin && o.Found != nil && !c.Silent:
 		return slices.Contains(o.Found, c.Rule) && (failed || c.Effect != findings.Fails)
 	case c.Effect == findings.Slows:
 		return strings.Contains(o.Output, c.Warns)

@@ -26,6 +26,8 @@ type Check struct {
 	Effect findings.Effect `json:"effect"`
 	Source string          `json:"source"`
 	limits.Trial
+	// Silent rules show only in the result.
+	Silent bool `json:"silent"`
 	// Skip says why the calls are not made. It is empty if they are.
 	Skip string `json:"skip"`
 }
@@ -61,7 +63,7 @@ func rules(chip chips.Chip) []limits.Rule {
 }
 
 func checkOf(rule limits.Rule, setting Setting) Check {
-	check := Check{Rule: rule.ID, Effect: rule.Kind.Effect(), Source: rule.Source, Trial: rule.Trial}
+	check := Check{Rule: rule.ID, Effect: rule.Kind.Effect(), Source: rule.Source, Trial: rule.Trial, Silent: rule.Silent}
 	// The vendor prints most warnings once in a process.
 	check.Alone = check.Alone || check.Warns != "" && !setting.Builtin
 	switch {

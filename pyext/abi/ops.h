@@ -36,6 +36,7 @@ typedef enum npu_oddity {
   NPU_ODDITY_MIXED_DTYPES = 1,
   NPU_ODDITY_STRIDED = 2,
   NPU_ODDITY_EMPTY = 4,
+  NPU_ODDITY_TILED = 8,
 } npu_oddity;
 
 typedef struct npu_op_traits {
@@ -45,14 +46,15 @@ typedef struct npu_op_traits {
 typedef struct npu_op_schema {
   const char* name;
   const char* arguments;  // their names, separated by spaces
-  uint8_t reads_values;
+  uint8_t reads_values, has_only_cpu_kernel;
 } npu_op_schema;
 
 typedef struct npu_op_record {
   uintptr_t handle;  // lasts as long as the process
   npu_op_traits traits;
   uint8_t waits, wait_is_doubtful;
-  int32_t wait_argument;  // its position, or -1
+  uint8_t contiguous_results;  // give them a card's strides
+  int32_t wait_argument;       // its position, or -1
   // The filter. A call needs judging if any of these matches it.
   uint8_t always_suspect, suspect_oddities;
   uint64_t suspect_ranks;   // of any tensor
@@ -63,7 +65,8 @@ typedef struct npu_op_record {
 // See npucore/limits.Tensor and Argument.
 typedef struct npu_tensor {
   const int64_t *shape, *strides;
-  int32_t rank;
+  int64_t offset, stored;
+  int32_t rank, format;
   uint8_t dtype, on_card;
 } npu_tensor;
 
@@ -82,6 +85,9 @@ typedef struct npu_judgement {
   npu_findings findings;
   uint8_t strict;  // do as a card does, which stops before the kernel
   uint8_t downcasts;
+  // In strict mode, the arguments at these positions become the text, or None if it is empty.
+  uint64_t overridden;
+  char override_text[16];
 } npu_judgement;
 
 // All but `traits` start the device.

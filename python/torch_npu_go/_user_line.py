@@ -20,14 +20,19 @@ _RUNTIME_FILES = (os.path.dirname(torch.__file__) + os.sep, "<eval_with_key>", "
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
 
-def tell_user(caller: FrameType | None, function: str, **subject: object) -> str:
+def tell_user(caller: FrameType | None, request: str, **subject: object) -> str:
     """Issue the verdict's warnings, and return its error, which may be empty."""
     frame = user_frame(caller)
     file, line = (frame.f_code.co_filename, frame.f_lineno or 0) if frame else ("<unknown>", 0)
     while caller is not None and module_of(caller).startswith("torch_npu_go.patches."):
         caller = caller.f_back
     verdict = core.call(
-        function, file=file, line=line, caller=module_of(caller) if caller else "", **subject
+        request,
+        file=file,
+        line=line,
+        caller=module_of(caller) if caller else "",
+        function=caller.f_code.co_name if caller else "",
+        **subject,
     )
     for warning in verdict["warnings"] or ():
         module = module_of(frame) if frame else "torch_npu_go"

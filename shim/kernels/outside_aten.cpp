@@ -19,8 +19,9 @@ class UsersKernels final : public c10::OpRegistrationListener {
     const std::lock_guard lock(mutex_);
     c10::intrusive_ptr<Kernel>& kernel = kernels_[&op.schema()];
     if (!kernel) {
-      kernel = c10::make_intrusive<Kernel>(on_twins(c10::DispatchKey::CPU),
-                                           Plan::Style{Plan::Expects::kNone});
+      Plan::Style style{Plan::Expects::kNone};
+      style.has_only_cpu_kernel = true;
+      kernel = c10::make_intrusive<Kernel>(on_twins(c10::DispatchKey::CPU), std::move(style));
     }
     return kernel;
   }

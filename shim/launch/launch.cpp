@@ -6,6 +6,7 @@
 #include "launch/downcasts.h"
 #include "launch/host_uses.h"
 #include "launch/host_waits.h"
+#include "launch/strides.h"
 #include "launch/survey.h"
 #include "launch/values.h"
 #include "runtime/autograd_threads.h"
@@ -96,6 +97,7 @@ void launch(const c10::OperatorHandle& op, const Plan& plan, const Body& body,
   const c10::DeviceIndex device = survey.device.index();
   Judgement judgement = survey.is_suspect ? plan.record.judge(top_of_stack()) : Judgement();
   judgement.before_op();
+  judgement.override_arguments(stack, first);
   std::optional<Lineage> lineage;
   if (C10_UNLIKELY(has_downcasts.load(std::memory_order_relaxed)) &&
       (survey.has_doubles || plan.crosses_devices)) {
@@ -125,6 +127,9 @@ void launch(const c10::OperatorHandle& op, const Plan& plan, const Body& body,
     const InsideKernel::Allocations expected = expected_results(plan, survey);
     const InsideKernel kernel(expected);
     body.run(op, plan, survey.device, stack);
+    if (plan.record->contiguous_results) {
+      make_results_contiguous(plan.schema, stack);
+    }
     keep_results(plan, survey, top_of_stack(), writes);
     if (kernel.results() != expected && expected != InsideKernel::kAll &&
         plan.expects == Plan::Expects::kAsBefore) {

@@ -67,7 +67,7 @@ void ResultMemory::remember(uint32_t form, InsideKernel::Allocations results) {
 Plan::Plan(const c10::OperatorHandle& op, const Style& style)
     : schema(op.schema()),
       name(immortal_copy(schema.name())),
-      record(record_of(op)),
+      record(record_of(op, style.has_only_cpu_kernel)),
       expects(style.expects),
       crosses_devices(style.crosses_devices) {
   for (const c10::Argument& argument : schema.arguments()) {
@@ -94,14 +94,15 @@ bool has_type(const c10::Argument& argument, c10::TypeKind kind) {
   return (optional ? optional->getElementType()->kind() : argument.type()->kind()) == kind;
 }
 
-OpRecord record_of(const c10::OperatorHandle& op) {
+OpRecord record_of(const c10::OperatorHandle& op, bool has_only_cpu_kernel) {
   std::vector<std::string> names;
   for (const c10::Argument& argument : op.schema().arguments()) {
     names.push_back(argument.name().empty() ? "_" : argument.name());
   }
   return OpRecord(
       c10::toString(op.operator_name()), names,
-      op.hasTag(at::Tag::data_dependent_output) || op.hasTag(at::Tag::dynamic_output_shape));
+      op.hasTag(at::Tag::data_dependent_output) || op.hasTag(at::Tag::dynamic_output_shape),
+      has_only_cpu_kernel);
 }
 
 }  // namespace npu

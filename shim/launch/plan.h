@@ -48,6 +48,7 @@ struct Plan {
     bool crosses_devices = false;
     // The only arguments that may stay on the CPU. By default the schema says which.
     std::optional<std::vector<std::string>> on_any_device;
+    bool has_only_cpu_kernel = false;  // and is not in aten
   };
 
   Plan(const c10::OperatorHandle& op, const Style& style);
@@ -65,6 +66,6 @@ bool is_in_aten(const c10::OperatorName& op);
 bool is_view(const c10::FunctionSchema& schema);
 bool uses_only_metadata(const c10::FunctionSchema& schema);        // and so is no kernel
 bool has_type(const c10::Argument& argument, c10::TypeKind kind);  // or its optional
-OpRecord record_of(const c10::OperatorHandle& op);
+OpRecord record_of(const c10::OperatorHandle& op, bool has_only_cpu_kernel = false);
 
 }  // namespace npu

@@ -61,6 +61,11 @@ class Description {
       described.shape = tensor.sizes().data();
       described.strides = tensor.strides().data();
       described.rank = tensor.dim();
+      if (tensor.has_storage()) {
+        described.format = format_of(*tensor.storage().unsafeGetStorageImpl()).value_or(kFormatND);
+        described.offset = tensor.storage_offset();
+        described.stored = tensor.storage().nbytes() / tensor.element_size();
+      }
     }
   }
 
@@ -78,11 +83,11 @@ npu_op_traits traits_of(std::string op) {
 }
 
 OpRecord::OpRecord(const std::string& op, const std::vector<std::string>& arguments,
-                   bool reads_values)
+                   bool reads_values, bool has_only_cpu_kernel)
     : suspects_(arguments.size()) {
   start();
   const std::string names = c10::Join(" ", arguments);
-  npu_op_schema schema{op.c_str(), names.c_str(), reads_values};
+  npu_op_schema schema{op.c_str(), names.c_str(), reads_values, has_only_cpu_kernel};
   record_.suspects = suspects_.data();
   check(core().ops->record(&schema, &record_));
 }
@@ -91,7 +96,8 @@ Judgement OpRecord::judge(c10::ArrayRef<c10::IValue> arguments) const {
   TORCH_INTERNAL_ASSERT(arguments.size() == suspects_.size());
   npu_judgement answer{};
   check(core().ops->judge(record_.handle, Description(arguments).arguments(), &answer));
-  return {Findings(answer.findings), answer.strict != 0, answer.downcasts != 0};
+  return {Findings(answer.findings), answer.strict != 0, answer.downcasts != 0, answer.overridden,
+          *answer.override_text ? c10::IValue(std::string(answer.override_text)) : c10::IValue()};
 }
 
 Judgement OpRecord::judge_if_suspect(c10::ArrayRef<c10::IValue> arguments) const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "abi/ops.h"
+#include "launch/formats.h"
 #include "runtime/findings.h"
 
 namespace npu {
@@ -25,15 +26,24 @@ struct Judgement {
   // Otherwise a call that PyTorch itself refuses draws no warning.
   void after_op() { findings.report(); }
 
+  // Gives the call's arguments, which end the stack, the values that a card takes them to have.
+  void override_arguments(std::vector<c10::IValue>& stack, size_t first) const {
+    for (uint64_t rest = overridden; rest != 0; rest &= rest - 1) {
+      stack[first + __builtin_ctzll(rest)] = override_value;
+    }
+  }
+
   Findings findings;
   bool strict = false, downcasts = false;
+  uint64_t overridden = 0;
+  c10::IValue override_value;
 };
 
 class OpRecord {
  public:
   // Starts the device.
   OpRecord(const std::string& op, const std::vector<std::string>& arguments,
-           bool reads_values = false);
+           bool reads_values = false, bool has_only_cpu_kernel = false);
   OpRecord(const OpRecord&) = delete;
 
   const npu_op_record* operator->() const { return &record_; }
@@ -72,8 +82,10 @@ class Suspicion {
 
   bool is_aroused() const {
     const uint8_t mixed = (dtypes_ & (dtypes_ - 1)) != 0 ? NPU_ODDITY_MIXED_DTYPES : 0;
+    const uint8_t tiled = has_formats.load(std::memory_order_relaxed) ? NPU_ODDITY_TILED : 0;
     return (op_->always_suspect | matches_ | (op_->suspect_dtypes & dtypes_) |
-            (op_->suspect_ranks & ranks_) | (op_->suspect_oddities & (oddities_ | mixed))) != 0;
+            (op_->suspect_ranks & ranks_) |
+            (op_->suspect_oddities & (oddities_ | mixed | tiled))) != 0;
   }
 
  private:

@@ -96,7 +96,15 @@ def test_scratch_may_exceed_the_card_and_a_result_may_not():
         x.view(-1, 1) - x.view(1, -1)  # more than the host has, too
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@strict
+def test_the_host_waits_for_an_op_that_falls_back_to_the_cpu():
+    x = matrix(8)
+    torch.npu.set_sync_debug_mode("error")
+    with pytest.raises(RuntimeError, match="synchronizing"):
+        KERNELS["the user's op"](x)
+
+
+@pytest.mark.parametrize("kernel", [name for name in KERNELS if name != "the user's op"])
 @strict
 def test_a_kernel_never_makes_the_host_wait_and_is_in_its_streams_order(kernel):
     x = matrix(8)
@@ -116,7 +124,7 @@ def test_a_chip_without_bfloat16_refuses_it_in_every_kernel():
     calls["no rule of its own"] = lambda: x.cumsum(0)
     calls["a factory"] = lambda: torch.arange(4, dtype=torch.bfloat16, device="npu")
     calls["a result's dtype"] = lambda: half.sum(dtype=torch.bfloat16)
-    calls.pop("the user's op")()  # on a card, it would come with a kernel of its own
+    calls.pop("the user's op")()  # a card leaves it to the CPU
     for call in calls.values():
         with pytest.raises(RuntimeError, match="DT_BFLOAT16"):
             call()

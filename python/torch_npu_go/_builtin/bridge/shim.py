@@ -117,6 +117,21 @@ def stream_from_pool(device: int, priority: int) -> int:
     return _call_for_int("stream_from_pool", device, priority)
 
 
+def format_of(storage: torch.UntypedStorage) -> int | None:
+    """The format that a storage has been given, if any."""
+    found = _call_for_int("format_of", storage._cdata)
+    return None if found < 0 else found
+
+
+def set_format(storage: torch.UntypedStorage, npu_format: int) -> None:
+    call("set_format", storage._cdata, npu_format)
+
+
+def keep_traced_strides(keep: bool) -> bool:
+    """Let this thread's results keep PyTorch's strides, and return the old setting."""
+    return bool(_library().npu_shim_keep_traced_strides(keep))
+
+
 def default_generator(device: int) -> torch.Generator:
     if ON_TORCH_2_0:
         generator = torch.Generator()

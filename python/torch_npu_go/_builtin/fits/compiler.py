@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
+from ..bridge import shim
+
 
 def compile_fx(inductor: Callable[..., Any]) -> Callable[..., Any]:
     def compile_graph(
@@ -18,11 +20,32 @@ def compile_fx(inductor: Callable[..., Any]) -> Callable[..., Any]:
     ) -> Any:
         if not _touches_npu(model_, example_inputs_):
             return inductor(model_, example_inputs_, *args, **kwargs)
-        from torch._dynamo.backends.registry import lookup_backend
-
-        return lookup_backend("aot_eager")(model_, list(example_inputs_))
+        return run_op_by_op(model_, list(example_inputs_))
 
     return compile_graph
+
+
+def run_op_by_op(graph: torch.fx.GraphModule, inputs: list[torch.Tensor], **_: Any) -> Any:
+    from torch._dynamo.backends.debugging import aot_eager
+
+    return aot_eager(graph, inputs, _with_traced_strides, _with_traced_strides)
+
+
+def _with_traced_strides(graph: torch.fx.GraphModule, inputs: list[torch.Tensor]) -> Any:
+    """A card's compiler gives results the strides that were traced, which the views rely on."""
+    from torch._dynamo.backends.debugging import boxed_nop
+
+    run_graph = boxed_nop(graph, inputs)
+
+    def run(arguments: list[Any]) -> Any:
+        outer = shim.keep_traced_strides(True)
+        try:
+            return run_graph(arguments)
+        finally:
+            shim.keep_traced_strides(outer)
+
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run
 
 
 def _touches_npu(model: torch.nn.Module, inputs: Sequence[Any]) -> bool:

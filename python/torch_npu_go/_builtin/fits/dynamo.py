@@ -17,6 +17,7 @@ from torch_npu.npu import _devices, _utils, graphs
 from torch_npu.npu.amp import autocast
 
 from ..._slot import Slot
+from .compiler import run_op_by_op
 from .containers import holding_items
 
 # Under the CUDA mapping these are also torch.cuda's names, which dynamo does not look inside.
@@ -38,14 +39,10 @@ def register() -> None:
     """The part for which dynamo has hooks."""
     importlib.import_module("torch_npu.utils._dynamo_device")
     for name in _VENDORS_BACKENDS:
-        registry.register_backend(_run_op_by_op, name)
+        registry.register_backend(run_op_by_op, name)
     # These lead only to foreign code, and dynamo warns of each step that it takes into them.
     for module in ("_torch_npu_go.core", "torch_npu_go._builtin.bridge.shim"):
         trace_rules.add(module)
-
-
-def _run_op_by_op(graph: torch.fx.GraphModule, inputs: list[torch.Tensor], **_: Any) -> Any:
-    return registry.lookup_backend("aot_eager")(graph, inputs)
 
 
 @contextlib.contextmanager

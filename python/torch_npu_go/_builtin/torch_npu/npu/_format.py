@@ -1,13 +1,17 @@
 """Storage formats. A card tiles memory by format; here data stays put and the tag is remembered.
 
 The tag belongs to the storage, as on a card, so views share it and the results of ops start anew.
+shim keeps it, and shows it to the rules.
 """
 
+import contextlib
 import enum
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
+from torch_npu_go._builtin.bridge import shim
 from torch_npu_go._compat import ON_TORCH_2_0
 
 from .._error_code import ErrCode, ops_error
@@ -44,7 +48,6 @@ class Format(enum.IntEnum):
 
 
 _UNTILED = {Format.NCHW, Format.NHWC, Format.ND, Format.NCDHW}
-_TAG = "_npu_format"
 
 
 def _by_rank(tensor: torch.Tensor) -> Format:
@@ -57,7 +60,8 @@ def get_npu_format(tensor: torch.Tensor) -> Format:
             f"Expected NPU tensor, but got one on {tensor.device}; move it with .npu()"
             + ops_error(ErrCode.PARAM)
         )
-    return getattr(tensor.untyped_storage(), _TAG, _by_rank(tensor))
+    tag = shim.format_of(tensor.untyped_storage())
+    return _by_rank(tensor) if tag is None else Format(tag)
 
 
 def _target(wanted: int | torch.Tensor) -> Format:
@@ -82,20 +86,36 @@ def _cast(
             "built-in NPU does not support" + ops_error(ErrCode.NOT_SUPPORT)
         )
     current, target = get_npu_format(tensor), _target(wanted)
+    if target == Format.FRACTAL_NZ and tensor.dim() < 2:
+        target = Format.ND
     # A card copies only to tile or untile.
     if current != target and not {current, target} <= _UNTILED:
-        tensor = tensor.clone()
-    setattr(tensor.untyped_storage(), _TAG, target)
+        with _untagged(tensor):
+            tensor = tensor.clone()
+    shim.set_format(tensor.untyped_storage(), target)
     return tensor
 
 
+@contextlib.contextmanager
+def _untagged(tensor: torch.Tensor) -> Iterator[None]:
+    """For the copy in a cast, which no chip refuses."""
+    storage, tag = tensor.untyped_storage(), get_npu_format(tensor)
+    shim.set_format(storage, _by_rank(tensor))
+    try:
+        yield
+    finally:
+        shim.set_format(storage, tag)
+
+
 def _retag(tensor: torch.Tensor, wanted: int, **dtypes: int | None) -> torch.Tensor:
-    setattr(tensor.untyped_storage(), _TAG, get_npu_format(_cast(tensor, wanted, **dtypes)))
+    shim.set_format(tensor.untyped_storage(), get_npu_format(_cast(tensor, wanted, **dtypes)))
     return tensor
 
 
 def _copy_into(tensor: torch.Tensor, src: torch.Tensor, **dtypes: int | None) -> torch.Tensor:
-    return tensor.copy_(_cast(src, get_npu_format(src), **dtypes))
+    src = _cast(src, get_npu_format(src), **dtypes)
+    with _untagged(tensor), _untagged(src):
+        return tensor.copy_(src)
 
 
 def _empty(size: list[int], *, acl_format: int = Format.ND, **options: Any) -> torch.Tensor:
@@ -105,8 +125,8 @@ def _empty(size: list[int], *, acl_format: int = Format.ND, **options: Any) -> t
 
 
 def copy_tag(source: torch.UntypedStorage, target: torch.UntypedStorage) -> None:
-    if hasattr(source, _TAG):
-        setattr(target, _TAG, getattr(source, _TAG))
+    if (tag := shim.format_of(source)) is not None:
+        shim.set_format(target, tag)
 
 
 def _storage_size(tensor: torch.Tensor) -> int:
