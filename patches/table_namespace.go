@@ -83,7 +83,7 @@ func cudaStreams() []Entry {
 			Target: "torch_npu.npu:Event.cuda_event", Action: Alias, Source: "torch_npu.npu:Event.npu_event",
 			Presence: Created, Reason: handles,
 		}, {
-			Target: "torch:_C._cuda_getCurrentRawStream", Action: Alias, Source: "torch_npu:_C._npu_getCurrentRawStream",
+			Target: "torch:_C._cuda_getCurrentRawStream", Action: Alias, Source: "._namespace:current_raw_stream",
 			Presence: Created, Reason: handles,
 		}},
 	)

@@ -148,6 +148,11 @@ def exchange_device(_: object) -> Callable[[int], int]:
     return exchange
 
 
+def current_raw_stream(device: int, /) -> int:
+    """Not every release has `_npu_getCurrentRawStream`."""
+    return int(_npu("current_stream")(device).npu_stream)
+
+
 def get_stream_from_external(_: object) -> Callable[..., Any]:
     return lambda data_ptr, device=None: torch.cuda.ExternalStream(data_ptr, device)
 
