@@ -2,38 +2,70 @@ package limits
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"torchnpugo/npucore/chips"
 	"torchnpugo/npucore/findings"
 )
 
-// The source of each is the op's page in docs/zh/custom_APIs/torch_npu of Ascend/op-plugin.
-// None lists float64 for its main input. The pages give the other figures for A2 and A3.
-var fusedOps = map[string]struct {
-	arguments string // that the rules read, the main input first
-	shapes    func(Call) string
-}{
-	"npu_add_rms_norm":                {"x1", emptyBreach("x1")},
-	"npu_cross_entropy_loss":          {"input", nil},
-	"npu_fast_gelu":                   {"input", nil},
-	"npu_fused_infer_attention_score": {"query num_heads input_layout", inferenceAttentionBreach},
-	"npu_fusion_attention":            {"query key head_num input_layout", trainingAttentionBreach},
-	"npu_gelu":                        {"input", nil},
-	"npu_grouped_matmul":              {"x weight", groupedMatmulBreach},
-	"npu_incre_flash_attention":       {"query", nil},
-	"npu_moe_init_routing_v2":         {"x", nil},
-	"npu_prompt_flash_attention":      {"query", nil},
-	"npu_rms_norm":                    {"input", nil},
-	"npu_rotary_mul":                  {"input r1 rotary_mode", rotaryBreach},
-	"npu_scaled_masked_softmax":       {"x", nil},
-	"npu_swiglu":                      {"input", emptyBreach("input")},
+// The limits of the fused ops are in the files fused_*.go, one for each family of ops. An op's
+// "page" is in docs/zh/custom_APIs/torch_npu of op-plugin. The kernels' code in ops-transformer
+// is older than the pages, so a limit that later pages or users' code contradict is left out.
+// What no card and no GPU could compute is an error of the op itself, and no rule.
+
+// fusedOp is one op of torch_npu's.
+type fusedOp struct {
+	arguments string // that its limits read, the main input first
+	// trial is Python that defines f, which makes a small valid call of `op` with some arguments changed.
+	trial   string
+	kernel  string   // the folder of its kernel, whose *_def.cpp lists chips and dtypes
+	refuses DTypes   // in the main input, beside float64
+	lackOn  families // that have no kernel for it
+	limits  []fusedLimit
+}
+
+// fusedLimit is one way to call a fused op that a card does not take.
+type fusedLimit struct {
+	name   string
+	kind   findings.Kind
+	on     families // nil for all that have the op
+	source string   // beside the op's page
+	breaks string   // arguments of the trial's f
+	keeps  string
+	remedy string
+	breach func(chips.Chip, Call) string
+}
+
+type families []chips.Family
+
+var (
+	onA2AndA3   = families{chips.A2, chips.A3}
+	onlyA5      = families{chips.A5}
+	only910     = families{chips.Ascend910}
+	only310P    = families{chips.Ascend310P}
+	on910Or310P = families{chips.Ascend910, chips.Ascend310P}
+)
+
+var fusedOps = func() map[string]fusedOp {
+	all := map[string]fusedOp{}
+	for _, family := range []map[string]fusedOp{trainingAttentions(), inferenceAttentions(), rotaryOps(), layerOps(), expertOps()} {
+		maps.Copy(all, family)
+	}
+	return all
+}()
+
+// IsFused reports whether a name is that of a fused op with rules.
+func IsFused(name string) bool {
+	_, found := fusedOps[name]
+	return found
 }
 
 func fusedOpsWithRules() map[string][]string {
 	named := map[string][]string{"npu_linear": {"input", "weight"}}
-	for name, row := range fusedOps {
-		named[name] = strings.Fields(row.arguments)
+	for name, op := range fusedOps {
+		named[name] = strings.Fields(op.arguments)
 	}
 	return named
 }
@@ -42,121 +74,116 @@ func fusedRules(chip chips.Chip, op Op) []Rule {
 	if op.Name == "npu_linear" { // op-plugin hands both to mm's function
 		row := nnOps["mm"]
 		row.arguments = "input weight"
-		return row.on(chip, op.Name, opsNN)
+		rules := row.on(chip, op.Name, opsNN)
+		for i := range rules {
+			rules[i].Trial = Trial{Breaks: "x = t(2, 2, dtype=float64); torch_npu.npu_linear(x, x)", Keeps: "torch_npu.npu_linear(t(2, 2), t(2, 2))"}
+		}
+		return rules
 	}
-	row, found := fusedOps[op.Name]
+	fused, found := fusedOps[op.Name]
 	if !found {
 		return nil
 	}
-	input, source := strings.Fields(row.arguments)[0], "the page of "+op.Name+" in Ascend/op-plugin"
-	worded := func(breach string) string {
-		if breach == "" {
-			return ""
-		}
-		return fmt.Sprintf("%s on %s: %s.", op.Name, chip.Name, breach)
+	if slices.Contains(fused.lackOn, chip.Family) {
+		return []Rule{fused.absence(op.Name, chip)}
 	}
-	rules := []Rule{{
-		ID: "dtype/" + op.Name, Kind: findings.DType, Source: source, Suspects: suspecting(Float64, input),
-		remedy: "Cast it to float16, bfloat16 or float32.",
-		breach: func(_ chips.Target, call Call) string {
-			if call.Get(input).holding(Float64) == 0 {
-				return ""
-			}
-			return worded(fmt.Sprintf("%s is not implemented for %s", input, Float64))
-		},
-	}}
-	if row.shapes != nil && (chip.Family == chips.A2 || chip.Family == chips.A3) {
-		rules = append(rules, Rule{
-			ID: "shape/" + op.Name, Kind: findings.Shape, Source: source,
-			breach: func(_ chips.Target, call Call) string { return worded(row.shapes(call)) },
-		})
+	rules := []Rule{fused.inputRule(op.Name, chip)}
+	for _, limit := range fused.limits {
+		if limit.on == nil || slices.Contains(limit.on, chip.Family) {
+			rules = append(rules, fused.rule(op.Name, chip, limit))
+		}
 	}
 	return rules
 }
 
-func rotaryBreach(call Call) string {
-	const headSizes, batchesOrHeads = 896, 1000
-	x, table := call.Get("input").Tensor().Shape, call.Get("r1").Tensor().Shape
-	if len(x) != 3 && len(x) != 4 {
-		return fmt.Sprintf("the input must have 3 or 4 dimensions, but its shape is %v", x)
+func (f fusedOp) rule(name string, chip chips.Chip, limit fusedLimit) Rule {
+	source, preamble := "the page of "+name+" in Ascend/op-plugin", ""
+	if limit.source != "" {
+		source = limit.source
+	} else if limit.kind == findings.Undocumented {
+		preamble = "by the vendor's manual, "
 	}
-	if headSize := x[len(x)-1]; headSize >= headSizes {
-		return fmt.Sprintf("the head size D must be below %d, but is %d", headSizes, headSize)
+	start := "op = torch_npu." + name + "\n" + f.trial + "\nf("
+	return Rule{
+		ID: "fused/" + name + "/" + limit.name, Kind: limit.kind, Source: source, remedy: limit.remedy,
+		Trial: Trial{Breaks: start + limit.breaks + ")", Keeps: start + limit.keeps + ")"},
+		breach: func(_ chips.Target, call Call) string {
+			if breach := limit.breach(chip, call); breach != "" {
+				return fmt.Sprintf("%s on %s: %s%s.", name, chip.Name, preamble, breach)
+			}
+			return ""
+		},
 	}
-	// The layout is not given. But the table spans the sequence, so what it is
-	// broadcast over is B or N; and only one of B, N and S may be long.
-	broadcast, long := int64(1), 0
-	for i, size := range x[:len(x)-1] {
-		inTable := i + len(table) - len(x)
-		isBroadcast := inTable < 0 || table[inTable] == 1
-		if isBroadcast {
-			broadcast *= size
-		}
-		if size >= batchesOrHeads {
-			long++
-		}
-		if size >= batchesOrHeads && (isBroadcast || long > 1) {
-			return fmt.Sprintf("the batch size B and head count N must be below %d, but the input's shape is %v", batchesOrHeads, x)
-		}
-	}
-	if call.Get("rotary_mode").Text == "interleave" && broadcast >= batchesOrHeads {
-		return fmt.Sprintf("in interleave mode B * N must be below %d, but is %d", batchesOrHeads, broadcast)
-	}
-	return ""
 }
 
-func trainingAttentionBreach(call Call) string {
-	layout, heads := call.Get("input_layout").Text, call.Get("head_num").Integer()
-	query, key := call.Get("query").Tensor().Shape, call.Get("key").Tensor().Shape
-	return firstExcess(
-		bound{"the head size D", headSize(query, layout, heads), 768},
-		bound{"the head count N", heads, 256},
-		bound{"the sequence length", max(sizeOf(query, layout, 'S'), sizeOf(key, layout, 'S'), sizeOf(query, layout, 'T')), 1 << 20},
-	)
+func (f fusedOp) absence(name string, chip chips.Chip) Rule {
+	rule := f.rule(name, chip, fusedLimit{
+		name: "chip", kind: findings.Argument, source: f.kernel + ", and op-plugin's function or page",
+		remedy: "Use the unfused PyTorch ops on this chip.",
+		breach: func(chips.Chip, Call) string { return "this chip does not support the operator" },
+	})
+	rule.Trial.Keeps = "t(2) + t(2)"
+	return rule
 }
 
-func inferenceAttentionBreach(call Call) string {
-	size := headSize(call.Get("query").Tensor().Shape, call.Get("input_layout").Text, call.Get("num_heads").Integer())
-	return firstExcess(bound{"the head size D", size, 512})
+func (f fusedOp) inputRule(name string, chip chips.Chip) Rule {
+	input, refused := strings.Fields(f.arguments)[0], f.refuses|Float64
+	limit := fusedLimit{
+		kind: findings.DType, source: f.kernel, breaks: "dtype=float64", remedy: "Cast it to float16, bfloat16 or float32.",
+		breach: func(_ chips.Chip, call Call) string {
+			dtype := call.Get(input).holding(refused)
+			return saying(dtype != 0, "%s is not implemented for %s", input, dtype)
+		},
+	}
+	if refused&Float32 != 0 {
+		limit.breaks, limit.remedy = "dtype=float32", "Cast it to float16 or bfloat16."
+	}
+	rule := f.rule(name, chip, limit)
+	rule.ID, rule.Suspects = "dtype/"+name, suspecting(refused, input)
+	return rule
 }
 
-func groupedMatmulBreach(call Call) string {
-	return firstExcess(bound{"the length of a list of tensors", int64(max(len(call.Get("x").Tensors), len(call.Get("weight").Tensors))), 128})
+// ofCall makes a breach of a function that is the same on every chip.
+func ofCall(breach func(Call) string) func(chips.Chip, Call) string {
+	return func(_ chips.Chip, call Call) string { return breach(call) }
 }
 
-func emptyBreach(argument string) func(Call) string {
-	return func(call Call) string {
-		if tensor := call.Get(argument).Tensor(); tensor.isEmpty() {
-			return fmt.Sprintf("%s must not be empty, but its shape is %v", argument, tensor.Shape)
-		}
+func saying(holds bool, format string, values ...any) string {
+	if !holds {
 		return ""
 	}
+	return fmt.Sprintf(format, values...)
 }
 
-type bound struct {
-	what        string
-	value, most int64
-}
-
-func firstExcess(bounds ...bound) string {
-	for _, b := range bounds {
-		if b.value > b.most {
-			return fmt.Sprintf("%s must be at most %d, but is %d", b.what, b.most, b.value)
-		}
+func atMost(what string, value, most int64) string {
+	if value <= most {
+		return ""
 	}
-	return ""
+	return fmt.Sprintf("%s must be at most %d, but is %d", what, most, value)
 }
 
-// A layout has one letter for each dimension, and H stands for all the heads together.
-func headSize(shape []int64, layout string, heads int64) int64 {
-	return max(sizeOf(shape, layout, 'D'), sizeOf(shape, layout, 'H')/max(heads, 1))
-}
-
-func sizeOf(shape []int64, layout string, letter byte) int64 {
-	for i := range min(len(shape), len(layout)) {
-		if layout[i]&^0x20 == letter { // in either case
-			return shape[i]
-		}
+// dtypeLimit lets a tensor argument have one dtype, or else that of the argument `like`.
+func dtypeLimit(argument string, accepted DTypes, like, source, breaks, keeps string) fusedLimit {
+	return fusedLimit{
+		name: argument + "_dtype", kind: findings.DType, source: source, breaks: breaks, keeps: keeps,
+		breach: ofCall(func(call Call) string {
+			return wrongDType(call.Get(argument), accepted|call.Get(like).Tensor().DType)
+		}),
 	}
-	return 0
+}
+
+func wrongDType(argument Argument, accepted DTypes) string {
+	dtype := argument.holding(^accepted)
+	if dtype == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s not implemented for %s, should be in dtype support list [%s]", argument.Name, dtype, accepted)
+}
+
+// fromEnd returns the nth size from the end, or 0.
+func fromEnd(shape []int64, n int) int64 {
+	if len(shape) < n {
+		return 0
+	}
+	return shape[len(shape)-n]
 }

@@ -97,44 +97,6 @@ func TestRulesDifferByChip(t *testing.T) {
 	assert.Empty(t, said(chip("310P3"), "aten::copy_", cast[0], tensor("src", BFloat16)))
 }
 
-func TestRotaryLimits(t *testing.T) {
-	for _, c := range []struct {
-		x, table     []int64
-		mode, breach string
-	}{
-		{[]int64{2, 8, 4096, 894}, []int64{1, 1, 4096, 894}, "half", ""},
-		{[]int64{4096, 999, 999, 64}, []int64{4096, 1, 1, 64}, "half", ""},
-		{[]int64{5000, 8, 64}, []int64{5000, 1, 64}, "interleave", ""},
-		{[]int64{2, 8, 16, 896}, []int64{1, 1, 16, 896}, "half", "below 896"},
-		{[]int64{1000, 8, 16, 64}, []int64{1, 1, 16, 64}, "half", "below 1000"},
-		{[]int64{1000, 1000, 2, 64}, []int64{1000, 1000, 2, 64}, "half", "below 1000"},
-		{[]int64{40, 25, 16, 64}, []int64{16, 64}, "interleave", "B * N"},
-		{[]int64{16, 64}, []int64{16, 64}, "half", "3 or 4 dimensions"},
-	} {
-		arguments := []Argument{tensor("input", Float16, c.x...), tensor("r1", Float16, c.table...), {Name: "rotary_mode", Text: c.mode}}
-		breach := said(a2, "npu::npu_rotary_mul", arguments...)
-		assert.Equal(t, c.breach == "", breach == "", c)
-		assert.Contains(t, breach, c.breach)
-		assert.Empty(t, said(a5, "npu::npu_rotary_mul", arguments...))
-	}
-}
-
-func TestAttentionFindsItsHeadSizeInEachLayout(t *testing.T) {
-	for layout, query := range map[string][]int64{"BSH": {1, 4, 1600}, "bnsd": {1, 2, 4, 800}, "TND": {4, 2, 800}} {
-		arguments := []Argument{tensor("query", Float16, query...), integer("head_num", 2), {Name: "input_layout", Text: layout}}
-		assert.Contains(t, said(a2, "npu::npu_fusion_attention", arguments...), "at most 768, but is 800", layout)
-	}
-}
-
-func TestAFusedOpsDTypeIsFiledAsOne(t *testing.T) {
-	for _, name := range []string{"npu::npu_rms_norm", "npu::npu_linear"} {
-		op := ParseOp(name)
-		found := Judge(For(a2, op), chips.Target{Chip: a2}, Call{op, []Argument{tensor("input", Float64, 2, 2)}}).Findings
-		require.Len(t, found, 1)
-		assert.Equal(t, []any{findings.DType, name, "dtype/" + op.Name}, []any{found[0].Kind, found[0].Op, found[0].Rule})
-	}
-}
-
 func randomArgument(random *rand.Rand, name string) Argument {
 	dtypes := slices.Sorted(maps.Keys(cannNames))
 	argument := Argument{Name: name, Given: true, Text: "BNSDH"[random.IntN(6):]}

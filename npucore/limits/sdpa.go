@@ -101,13 +101,6 @@ func (a *SDPA) scores() []int64 {
 
 func mayEqual(a, b int64) bool { return a == b || min(a, b) == Symbolic && max(a, b) > 1 }
 
-// isTrainingMask reports whether npu_fusion_attention takes a mask of this shape for [B, N, Sq, Skv] scores.
-func isTrainingMask(mask, scores []int64) bool {
-	queries, keys := scores[dimS], scores[dimD]
-	return slices.Equal(mask, scores) || slices.Equal(mask, scores[dimS:]) ||
-		slices.Equal(mask, []int64{scores[dimB], 1, queries, keys}) || slices.Equal(mask, []int64{1, 1, queries, keys})
-}
-
 // Judge returns the path that a chip takes, and what it has to say of the call.
 func (a *SDPA) Judge(chip chips.Chip) (path AttentionPath, judgement Judgement) {
 	if !a.isWellFormed() {

@@ -8,8 +8,6 @@ import (
 	"torchnpugo/npucore/findings"
 )
 
-const trainingKernel = "attention/flash_attention_score/op_host in ops-transformer"
-
 // sdpaRefusal is a call that PyTorch computes and a card does not.
 type sdpaRefusal struct {
 	Rule
@@ -26,13 +24,6 @@ func (r Rule) finding(op, message string) findings.Finding {
 func sdpaTrial(breaks, keeps string) Trial {
 	const start = "q = t(2, 2, 4, 16, dtype=float16); F.scaled_dot_product_attention("
 	return Trial{Breaks: start + breaks + ")", Keeps: start + keeps + ")"}
-}
-
-func saying(holds bool, format string, values ...any) string {
-	if !holds {
-		return ""
-	}
-	return fmt.Sprintf(format, values...)
 }
 
 const (

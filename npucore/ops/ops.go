@@ -31,6 +31,9 @@ type Record struct {
 
 // For makes an op's record.
 func For(chip chips.Chip, schema Schema) *Record {
+	if schema.Op.Namespace == ownNamespace && limits.IsFused(schema.Op.Name) { // the kernel of an op that updates in place
+		schema.Op.Namespace = limits.Fused
+	}
 	op := schema.Op
 	record := &Record{Schema: schema, Traits: TraitsOf(op), Wait: waitOf(schema), Rules: limits.For(chip, op)}
 	switch {

@@ -83,7 +83,7 @@ REFUSED = {
         2, 3, 4, 5, device="npu", memory_format=CHANNELS_LAST
     ),
     r"npu_rotary_mul.*below 896, but is 896": lambda: rotary(1, 1, 2, 896)(),
-    r"npu_rotary_mul.*below 1000": lambda: rotary(1, 1000, 2, 2)(),
+    r"npu_rotary_mul.*BNSD layout": lambda: rotary(8, 32, 16, 128)(),
     r"npu_fusion_attention.*at most 768": lambda: attention(772),
 }
 
