@@ -154,9 +154,9 @@ func rotaryOps() map[string]fusedOp {
 				}),
 			},
 			{
-				name: "rank_before_a2", kind: findings.Shape, on: on910Or310P, source: rotaryBeforeA2, breaks: "(4, 2), (4, 1)", remedy: "Unsqueeze them.",
+				name: "rank_before_a2", kind: findings.Undocumented, on: on910Or310P, breaks: "(4, 2), (4, 1)", remedy: "Unsqueeze them.",
 				breach: inRotary(func(r rotaryCall) string {
-					return saying(!r.hasFourDimensions(), "the input and the tables must have 4 dimensions, but are %v and %v", r.x, r.table)
+					return saying(len(r.x) != 4, "the input must have 4 dimensions, but its shape is %v", r.x)
 				}),
 			},
 			{

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"torchnpugo/npucore/chips"
-	"torchnpugo/npucore/findings"
 )
 
 var a2, a5, firstGeneration = chip("910B3"), chip("950"), chip("910A")
