@@ -119,7 +119,7 @@ def test_a_kernel_never_makes_the_host_wait_and_is_in_its_streams_order(kernel):
 
 @fresh(TORCH_NPU_GO_STRICT="1", TORCH_NPU_GO_CHIP="310P3")
 def test_a_chip_without_bfloat16_refuses_it_in_every_kernel():
-    x, half = matrix(8, torch.bfloat16), matrix(8)
+    x, half = matrix(32, torch.bfloat16), matrix(32)
     calls = {name: lambda call=call: call(x) for name, call in KERNELS.items()}
     calls["no rule of its own"] = lambda: x.cumsum(0)
     calls["a factory"] = lambda: torch.arange(4, dtype=torch.bfloat16, device="npu")
@@ -131,7 +131,7 @@ def test_a_chip_without_bfloat16_refuses_it_in_every_kernel():
     # Moving the bytes needs no arithmetic.
     assert torch.empty_like(x).copy_(x).mT.contiguous().cpu()[0, 1] == x[1, 0].item()
     assert "bfloat16" in repr(x)
-    assert x[:0].float().shape == (0, 8)
+    assert x[:0].float().shape == (0, 32)
     with pytest.raises(RuntimeError, match="DT_BFLOAT16"):
         F.scaled_dot_product_attention(*[x[None, None]] * 3)
 
