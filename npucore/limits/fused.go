@@ -38,11 +38,9 @@ type fusedLimit struct {
 	breach func(chips.Chip, Call) string
 }
 
-type families []chips.Family
+type families = []chips.Family
 
 var (
-	onA2AndA3   = families{chips.A2, chips.A3}
-	onlyA5      = families{chips.A5}
 	only910     = families{chips.Ascend910}
 	only310P    = families{chips.Ascend310P}
 	on910Or310P = families{chips.Ascend910, chips.Ascend310P}

@@ -133,7 +133,7 @@ func trainingLimits() []fusedLimit {
 		},
 		dtypeLimit("sink", Float32, "", "", "sink=t(2, dtype=float16)", "sink=t(2)"),
 		{
-			name: "prefix_mask", kind: findings.Shape, on: onA2AndA3, source: trainingKernel,
+			name: "prefix_mask", kind: findings.Shape, on: a2AndA3, source: trainingKernel,
 			breaks: "sparse_mode=5, prefix=[16, 16], atten_mask=shown(16, 16)", keeps: "sparse_mode=5, prefix=[16, 16], atten_mask=shown(2, 1, 16, 16)",
 			remedy: "Expand the mask over the batch.",
 			breach: inTraining(func(a attentionCall) string {

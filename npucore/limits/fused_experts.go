@@ -18,7 +18,7 @@ func expertOps() map[string]fusedOp {
 			arguments: "tokens indices", kernel: permuteCode, lackOn: only910,
 			trial: "def f(k=2, dtype=float16): op(t(4, 128, dtype=dtype), t(4, k, dtype=int32))",
 			limits: []fusedLimit{{
-				name: "top_k", kind: findings.Shape, on: onA2AndA3, source: permuteCode, breaks: "513", keeps: "512",
+				name: "top_k", kind: findings.Shape, on: a2AndA3, source: permuteCode, breaks: "513", keeps: "512",
 				breach: ofCall(func(call Call) string {
 					return atMost("the number of experts for a token", sizeIn(call.Get("indices").Tensor().Shape, "TK", "K"), 512)
 				}),
@@ -43,7 +43,7 @@ func expertOps() map[string]fusedOp {
 					}),
 				},
 				{
-					name: "experts", kind: findings.Shape, on: onA2AndA3, source: routingCode, breaks: "experts=10241", keeps: "experts=10240",
+					name: "experts", kind: findings.Shape, on: a2AndA3, source: routingCode, breaks: "experts=10241", keeps: "experts=10240",
 					breach: ofCall(func(call Call) string { return atMost("expert_num", call.Get("expert_num").Integer(), 10240) }),
 				},
 			},
@@ -70,7 +70,7 @@ func groupedMatmul() fusedOp {
 		limits: []fusedLimit{
 			dtypeLimit("group_list", Int64, "", code, "counts=int32", ""),
 			{
-				name: "bias_dtype", kind: findings.DType, on: onA2AndA3, source: code, breaks: "dtype=bfloat16, bias=bfloat16", keeps: "dtype=bfloat16, bias=float32",
+				name: "bias_dtype", kind: findings.DType, on: a2AndA3, source: code, breaks: "dtype=bfloat16, bias=bfloat16", keeps: "dtype=bfloat16, bias=float32",
 				breach: ofCall(func(call Call) string {
 					return wrongDType(call.Get("bias"), map[bool]DTypes{true: Float16, false: Float32}[call.Get("x").Tensor().DType == Float16])
 				}),
@@ -80,20 +80,20 @@ func groupedMatmul() fusedOp {
 				breach: ofCall(func(call Call) string { return wrongDType(call.Get("x"), Float16) }),
 			},
 			{
-				name: "list_length", kind: findings.Shape, on: onA2AndA3, source: code, breaks: "129, listed=True", keeps: "128, listed=True",
+				name: "list_length", kind: findings.Shape, on: a2AndA3, source: code, breaks: "129, listed=True", keeps: "128, listed=True",
 				remedy: "Stack the weights into one tensor.",
 				breach: ofCall(func(call Call) string {
 					return atMost("the length of a list of tensors", int64(max(len(call.Get("x").Tensors), len(call.Get("weight").Tensors))), 128)
 				}),
 			},
 			{
-				name: "groups", kind: findings.Shape, on: onA2AndA3, source: code, breaks: "1025", keeps: "1024",
+				name: "groups", kind: findings.Shape, on: a2AndA3, source: code, breaks: "1025", keeps: "1024",
 				breach: ofCall(func(call Call) string {
 					return atMost("the number of groups", first(call.Get("group_list").Tensor().Shape), 1024)
 				}),
 			},
 			{
-				name: "inner_size", kind: findings.Shape, on: onA2AndA3, source: code, breaks: "K=65536", keeps: "K=65520",
+				name: "inner_size", kind: findings.Shape, on: a2AndA3, source: code, breaks: "K=65536", keeps: "K=65520",
 				breach: ofCall(func(call Call) string {
 					var largest int64
 					for _, tensor := range slices.Concat(call.Get("x").Tensors, call.Get("weight").Tensors) {

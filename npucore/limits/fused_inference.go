@@ -69,22 +69,22 @@ func inferenceLimits(queries string) []fusedLimit {
 		return "pse_shift=t(1, " + heads + ", " + queries + ", 16, dtype=" + dtype + ")"
 	}
 	pseDType := dtypeLimit("pse_shift", 0, "query", both, pse("2", "bfloat16"), pse("2", "float16"))
-	pseDType.on = onA2AndA3
+	pseDType.on = a2AndA3
 	return []fusedLimit{
 		{
-			name: "head_size", kind: findings.Shape, on: onA2AndA3, source: both, breaks: "D=528", keeps: "D=512",
+			name: "head_size", kind: findings.Shape, on: a2AndA3, source: both, breaks: "D=528", keeps: "D=512",
 			breach: inInference(func(a attentionCall) string { return atMost("the head size D", a.size, 512) }),
 		},
 		{
-			name: "heads", kind: findings.Shape, on: onA2AndA3, source: both, breaks: "N=257, D=16", keeps: "N=256, D=16",
+			name: "heads", kind: findings.Shape, on: a2AndA3, source: both, breaks: "N=257, D=16", keeps: "N=256, D=16",
 			breach: inInference(func(a attentionCall) string { return atMost("the head count N", a.heads, 256) }),
 		},
 		{
-			name: "batch", kind: findings.Shape, on: onA2AndA3, source: both, breaks: "B=65537, N=1, S=1, keys=1, D=16", keeps: "B=8, N=1, S=1, keys=1, D=16",
+			name: "batch", kind: findings.Shape, on: a2AndA3, source: both, breaks: "B=65537, N=1, S=1, keys=1, D=16", keeps: "B=8, N=1, S=1, keys=1, D=16",
 			breach: inInference(func(a attentionCall) string { return atMost("the batch size B", a.batch, 1<<16) }),
 		},
 		{
-			name: "group_size", kind: findings.Shape, on: onA2AndA3, source: both, breaks: "N=65, KV=1", keeps: "N=64, KV=1",
+			name: "group_size", kind: findings.Shape, on: a2AndA3, source: both, breaks: "N=65, KV=1", keeps: "N=64, KV=1",
 			remedy: "Repeat the key's and the value's heads.",
 			breach: inInference(func(a attentionCall) string {
 				group := a.heads / a.keyHeads
@@ -92,7 +92,7 @@ func inferenceLimits(queries string) []fusedLimit {
 			}),
 		},
 		{
-			name: "value_head_size", kind: findings.Undocumented, on: onA2AndA3, breaks: "V=64",
+			name: "value_head_size", kind: findings.Undocumented, on: a2AndA3, breaks: "V=64",
 			remedy: "Pad the smaller heads with zeros.",
 			breach: inInference(func(a attentionCall) string {
 				isLatent := a.size == 192 && a.valueSize == 128 // DeepSeek's heads have a kernel of their own
@@ -102,7 +102,7 @@ func inferenceLimits(queries string) []fusedLimit {
 		pseDType,
 		{
 			// Older kernels refuse it. Newer ones give wrong numbers: vllm-project/vllm-ascend, issue 15503.
-			name: "pse_shift_shape", kind: findings.Undocumented, on: onA2AndA3, breaks: pse("1", "float16"), keeps: pse("2", "float16"),
+			name: "pse_shift_shape", kind: findings.Undocumented, on: a2AndA3, breaks: pse("1", "float16"), keeps: pse("2", "float16"),
 			remedy: "Expand pse_shift over the heads and the queries.",
 			breach: inInference(func(a attentionCall) string {
 				shape := a.Get("pse_shift").Tensor().Shape
@@ -111,7 +111,7 @@ func inferenceLimits(queries string) []fusedLimit {
 			}),
 		},
 		{
-			name: "mask_by_head", kind: findings.Undocumented, on: onA2AndA3,
+			name: "mask_by_head", kind: findings.Undocumented, on: a2AndA3,
 			breaks: "atten_mask=shown(2, 2, " + queries + ", 16)", keeps: "atten_mask=shown(2, 1, " + queries + ", 16)",
 			remedy: "Use npu_fusion_attention, which takes a mask for each head.",
 			breach: inInference(func(a attentionCall) string {
@@ -123,7 +123,7 @@ func inferenceLimits(queries string) []fusedLimit {
 
 func prefillLimits() []fusedLimit {
 	return []fusedLimit{{
-		name: "mask_rows", kind: findings.Shape, on: onA2AndA3, source: prefillKernel,
+		name: "mask_rows", kind: findings.Shape, on: a2AndA3, source: prefillKernel,
 		breaks: "atten_mask=shown(2, 1, 1, 16)", keeps: "atten_mask=shown(2, 1, 16, 16)", remedy: "Expand the mask over the queries.",
 		breach: inInference(func(a attentionCall) string {
 			return saying(a.isPrefill() && a.hasFullMask && fromEnd(a.mask, 2) == 1,
@@ -147,10 +147,10 @@ func prefillLimitsOn310P() []fusedLimit {
 
 func decodingLimits() []fusedLimit {
 	table := dtypeLimit("block_table", Int32, "", decodingKernel, "S=1, page=128, table=int64", "S=1, page=128")
-	table.on = onA2AndA3
+	table.on = a2AndA3
 	return []fusedLimit{
 		{
-			name: "keys_in_decoding", kind: findings.Undocumented, on: onA2AndA3,
+			name: "keys_in_decoding", kind: findings.Undocumented, on: a2AndA3,
 			breaks: "B=1, N=1, S=1, D=16, keys=2**18 + 1", keeps: "B=1, N=1, S=1, D=16, keys=4096",
 			breach: inInference(func(a attentionCall) string {
 				return saying(a.isDecoding() && a.keys > 1<<18, "one query may have at most %d keys, but has %d", 1<<18, a.keys)
@@ -158,21 +158,21 @@ func decodingLimits() []fusedLimit {
 		},
 		table,
 		{
-			name: "block_alignment", kind: findings.Shape, on: onA2AndA3, source: decodingKernel, breaks: "S=1, page=24", keeps: "S=1, page=32",
+			name: "block_alignment", kind: findings.Shape, on: a2AndA3, source: decodingKernel, breaks: "S=1, page=24", keeps: "S=1, page=32",
 			breach: inInference(func(a attentionCall) string {
 				size := a.Get("block_size").Integer()
 				return saying(a.isPaged && size%16 != 0, "block_size must be a multiple of 16, but is %d", size)
 			}),
 		},
 		{
-			name: "block_size", kind: findings.Shape, on: onA2AndA3, source: decodingKernel, breaks: "S=1, page=2048", keeps: "S=1, page=512",
+			name: "block_size", kind: findings.Shape, on: a2AndA3, source: decodingKernel, breaks: "S=1, page=2048", keeps: "S=1, page=512",
 			breach: inInference(func(a attentionCall) string {
 				most := map[bool]int64{false: 512, true: 1024}[a.isPacked]
 				return atMost("block_size", a.Get("block_size").Integer(), most)
 			}),
 		},
 		{
-			name: "cache_layout", kind: findings.Shape, on: onA2AndA3, source: decodingKernel, breaks: "S=1, page=128, layout='BSND'", keeps: "S=1, page=128",
+			name: "cache_layout", kind: findings.Shape, on: a2AndA3, source: decodingKernel, breaks: "S=1, page=128, layout='BSND'", keeps: "S=1, page=128",
 			remedy: "Lay the cache out as [blocks, block_size, heads * size].",
 			breach: inInference(func(a attentionCall) string {
 				isByHead := a.isPaged && len(a.Get("key").Tensor().Shape) == 4
@@ -180,7 +180,7 @@ func decodingLimits() []fusedLimit {
 			}),
 		},
 		{
-			name: "paged_mask", kind: findings.Shape, on: onA2AndA3, source: decodingKernel,
+			name: "paged_mask", kind: findings.Shape, on: a2AndA3, source: decodingKernel,
 			breaks: "S=1, page=128, atten_mask=shown(2, 1, 1, 16)", keeps: "S=1, page=128, atten_mask=shown(2, 1, 1, 128)",
 			remedy: "Pad the mask with True.",
 			breach: inInference(func(a attentionCall) string {
@@ -194,7 +194,7 @@ func decodingLimits() []fusedLimit {
 
 func decodingMaskBatch() fusedLimit {
 	return fusedLimit{
-		name: "mask_batch", kind: findings.Shape, on: onA2AndA3, source: decodingKernel,
+		name: "mask_batch", kind: findings.Shape, on: a2AndA3, source: decodingKernel,
 		breaks: "atten_mask=shown(1, 1, 1, 16)", keeps: "atten_mask=shown(2, 1, 1, 16)", remedy: "Expand the mask over the batch.",
 		breach: inInference(func(a attentionCall) string {
 			return saying(a.hasMask && first(a.mask) != a.batch, "atten_mask must have the query's batch of %d, but its shape is %v", a.batch, a.mask)
@@ -205,7 +205,7 @@ func decodingMaskBatch() fusedLimit {
 func inferLimits() []fusedLimit {
 	return []fusedLimit{
 		{
-			name: "head_alignment", kind: findings.Shape, on: onA2AndA3, source: inferKernel, breaks: "D=20", keeps: "D=32",
+			name: "head_alignment", kind: findings.Shape, on: a2AndA3, source: inferKernel, breaks: "D=20", keeps: "D=32",
 			remedy: "Pad the heads with zeros.",
 			breach: inInference(func(a attentionCall) string {
 				return saying(a.isPrefill() && a.size%16 != 0, "D should be 16 elements aligned when with FP16/BF16 dtype, but is %d", a.size)
@@ -213,7 +213,7 @@ func inferLimits() []fusedLimit {
 		},
 		{
 			// The page lists only 128 and 192, but vllm-ascend and SGLang pass other sizes up to 256.
-			name: "packed_head_size", kind: findings.Shape, on: onA2AndA3, source: prefillKernel, breaks: "layout='TND', D=512", keeps: "layout='TND'",
+			name: "packed_head_size", kind: findings.Shape, on: a2AndA3, source: prefillKernel, breaks: "layout='TND', D=512", keeps: "layout='TND'",
 			remedy: "Use npu_fusion_attention, which takes packed heads of up to 768.",
 			breach: inInference(func(a attentionCall) string {
 				return saying(a.isPacked && a.size > 256, "when layout is %s and there is no query_rope, queryD(%d) is not supported (error code 561002)", a.layout, a.size)
@@ -221,7 +221,7 @@ func inferLimits() []fusedLimit {
 		},
 		{
 			// Newer kernels take it, and ignore it past 512 keys: vllm-project/vllm-ascend, issue 15503.
-			name: "packed_mask", kind: findings.Undocumented, on: onA2AndA3, source: prefillKernel,
+			name: "packed_mask", kind: findings.Undocumented, on: a2AndA3, source: prefillKernel,
 			breaks: "layout='TND', atten_mask=shown(1, 1, 16, 16)", keeps: "layout='TND', sparse_mode=3, atten_mask=torch.ones(2048, 2048).triu(1).bool().npu()",
 			remedy: "Give the lengths in actual_seq_lengths_kv, and use sparse_mode 3 or 4 for a causal mask.",
 			breach: inInference(func(a attentionCall) string {
@@ -229,14 +229,14 @@ func inferLimits() []fusedLimit {
 			}),
 		},
 		{
-			name: "block_size_in_prefill", kind: findings.Shape, on: onA2AndA3, source: prefillKernel, breaks: "S=32, keys=32, page=64", keeps: "S=32, keys=32, page=128",
+			name: "block_size_in_prefill", kind: findings.Shape, on: a2AndA3, source: prefillKernel, breaks: "S=32, keys=32, page=64", keeps: "S=32, keys=32, page=128",
 			breach: inInference(func(a attentionCall) string {
 				size := a.Get("block_size").Integer()
 				return saying(a.isPaged && a.isPrefill() && size%128 != 0, "with several queries block_size must be a multiple of 128, but is %d", size)
 			}),
 		},
 		{
-			name: "layout_in_decoding", kind: findings.Argument, on: onA2AndA3, source: inferKernel, breaks: "S=1, layout='BNSD_BSND'", keeps: "layout='BNSD_BSND'",
+			name: "layout_in_decoding", kind: findings.Argument, on: a2AndA3, source: inferKernel, breaks: "S=1, layout='BNSD_BSND'", keeps: "layout='BNSD_BSND'",
 			remedy: "Use BNSD, and transpose the result.",
 			breach: inInference(func(a attentionCall) string {
 				return saying(a.isDecoding() && a.Get("input_layout").Text == "BNSD_BSND", "BNSD_BSND layout is not supported when S is 1")

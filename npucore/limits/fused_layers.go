@@ -1,8 +1,6 @@
 package limits
 
 import (
-	"slices"
-
 	"torchnpugo/npucore/chips"
 	"torchnpugo/npucore/findings"
 )
@@ -68,7 +66,7 @@ func rmsNorm() fusedOp {
 	const code = "norm/rms_norm/op_host in hicann/ops-nn"
 	wideOrSame := dtypeLimit("gamma", Float32, "input", code, "dtype=float32, gamma=float16", "gamma=float32")
 	same := dtypeLimit("gamma", 0, "input", code, "gamma=float32", "")
-	wideOrSame.on, same.on = slices.Concat(onA2AndA3, onlyA5), on910Or310P
+	wideOrSame.on, same.on = fromA2, on910Or310P
 	return fusedOp{
 		arguments: "input gamma epsilon", kernel: code,
 		trial: "def f(*shape, dtype=float16, gamma=None, epsilon=1e-6): " +
@@ -76,7 +74,7 @@ func rmsNorm() fusedOp {
 		limits: []fusedLimit{
 			wideOrSame, same, eightDimensions("input"),
 			{
-				name: "epsilon", kind: findings.Argument, on: onA2AndA3, source: code, breaks: "epsilon=-1e-6", keeps: "epsilon=0.0",
+				name: "epsilon", kind: findings.Argument, on: a2AndA3, source: code, breaks: "epsilon=-1e-6", keeps: "epsilon=0.0",
 				breach: ofCall(func(call Call) string { return saying(call.Get("epsilon").Real < 0, "Epsilon less than zero") }),
 			},
 			{
@@ -93,7 +91,6 @@ func rmsNorm() fusedOp {
 
 func scaledMaskedSoftmax() fusedOp {
 	const codeOfA5 = "vfusion/scaled_masked_softmax_v2/op_host in hicann/ops-nn"
-	beforeA5 := slices.Concat(on910Or310P, onA2AndA3)
 	of := func(breach func(x, mask []int64) string) func(chips.Chip, Call) string {
 		return ofCall(func(call Call) string { return breach(call.Get("x").Tensor().Shape, call.Get("mask").Tensor().Shape) })
 	}
@@ -139,7 +136,7 @@ func scaledMaskedSoftmax() fusedOp {
 func crossEntropyLoss() fusedOp {
 	const code = "loss/cross_entropy_loss/op_host in hicann/ops-nn"
 	target := dtypeLimit("target", Int64, "", code, "target=int32", "")
-	target.on = onA2AndA3
+	target.on = a2AndA3
 	return fusedOp{
 		arguments: "input target weight", kernel: code, lackOn: on910Or310P,
 		trial: "def f(rows=2, dtype=float16, target=int64, **more): op(t(rows, 4, dtype=dtype), t(rows, dtype=target), **more)",

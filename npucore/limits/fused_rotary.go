@@ -81,26 +81,26 @@ func rotaryOps() map[string]fusedOp {
 		kernel: rotaryKernel,
 		limits: []fusedLimit{
 			{
-				name: "rank", kind: findings.Shape, on: onA2AndA3, source: rotaryKernel, breaks: "(4,), (4,)", keeps: "(1, 4, 1), (1, 4, 1)",
+				name: "rank", kind: findings.Shape, on: a2AndA3, source: rotaryKernel, breaks: "(4,), (4,)", keeps: "(1, 4, 1), (1, 4, 1)",
 				breach: inRotary(func(r rotaryCall) string {
 					return saying(len(r.x) != 3 && len(r.x) != 4, "the input must have 3 or 4 dimensions, but its shape is %v", r.x)
 				}),
 			},
 			{
-				name: "table_rank", kind: findings.Shape, on: onA2AndA3, source: rotaryKernel, breaks: "(1, 2, 4), (4,)", keeps: "(1, 2, 4), (1, 1, 4)",
+				name: "table_rank", kind: findings.Shape, on: a2AndA3, source: rotaryKernel, breaks: "(1, 2, 4), (4,)", keeps: "(1, 2, 4), (1, 1, 4)",
 				remedy: "Unsqueeze the tables.",
 				breach: inRotary(func(r rotaryCall) string {
 					return saying(len(r.table) != len(r.x), "the tables must have as many dimensions as the input, but r1 is %v and the input %v", r.table, r.x)
 				}),
 			},
 			{
-				name: "equal_tables", kind: findings.Shape, on: onA2AndA3, source: rotaryKernel, breaks: "sine=(2, 4, 1)", remedy: "Expand one to the other's shape.",
+				name: "equal_tables", kind: findings.Shape, on: a2AndA3, source: rotaryKernel, breaks: "sine=(2, 4, 1)", remedy: "Expand one to the other's shape.",
 				breach: inRotary(func(r rotaryCall) string {
 					return saying(!slices.Equal(r.table, r.sine), "cos shape and sin shape should be equal, but are %v and %v", r.table, r.sine)
 				}),
 			},
 			{
-				name: "table_layout", kind: findings.Shape, on: onA2AndA3, source: rotaryKernel, breaks: "table=(1, 4, 2)", keeps: "table=(2, 4, 1)",
+				name: "table_layout", kind: findings.Shape, on: a2AndA3, source: rotaryKernel, breaks: "table=(1, 4, 2)", keeps: "table=(2, 4, 1)",
 				remedy: "Expand the tables to the input's shape.",
 				breach: inRotary(func(r rotaryCall) string {
 					return saying(!r.isInterleaved && r.hasFourDimensions() && !r.hasKnownLayout(),
@@ -108,7 +108,7 @@ func rotaryOps() map[string]fusedOp {
 				}),
 			},
 			{
-				name: "interleaved_table", kind: findings.Shape, on: onA2AndA3, source: rotaryKernel, breaks: "table=(2, 4, 1), mode='interleave'", keeps: "mode='interleave'",
+				name: "interleaved_table", kind: findings.Shape, on: a2AndA3, source: rotaryKernel, breaks: "table=(2, 4, 1), mode='interleave'", keeps: "mode='interleave'",
 				remedy: "Fold the batch into the sequence.",
 				breach: inRotary(func(r rotaryCall) string {
 					return saying(r.isInterleaved && r.hasFourDimensions() && !r.hasKnownLayout(),
@@ -116,7 +116,7 @@ func rotaryOps() map[string]fusedOp {
 				}),
 			},
 			{
-				name: "short_sequence_in_bnsd", kind: findings.Shape, on: onA2AndA3, source: rotaryKernel, remedy: useBSND,
+				name: "short_sequence_in_bnsd", kind: findings.Shape, on: a2AndA3, source: rotaryKernel, remedy: useBSND,
 				breaks: "(3, 11, 4), (1, 1, 4)", keeps: "(4, 8, 4), (1, 1, 4)",
 				breach: inRotary(func(r rotaryCall) string {
 					rows, tokens := r.takenForBNSD()
@@ -124,7 +124,7 @@ func rotaryOps() map[string]fusedOp {
 				}),
 			},
 			{
-				name: "unaligned_head_in_bnsd", kind: findings.Shape, on: onA2AndA3, source: rotaryKernel, remedy: useBSND,
+				name: "unaligned_head_in_bnsd", kind: findings.Shape, on: a2AndA3, source: rotaryKernel, remedy: useBSND,
 				breaks: "(2, 2, 4), (1, 1, 4), D=40", keeps: "(2, 2, 4), (1, 1, 4), D=64",
 				breach: inRotary(func(r rotaryCall) string {
 					rows, tokens := r.takenForBNSD()
@@ -134,14 +134,14 @@ func rotaryOps() map[string]fusedOp {
 			},
 			{
 				// For halves the kernel refuses more than 896.
-				name: "head_size", kind: findings.Undocumented, on: onA2AndA3, breaks: "D=896", keeps: "D=864",
+				name: "head_size", kind: findings.Undocumented, on: a2AndA3, breaks: "D=896", keeps: "D=864",
 				breach: inRotary(func(r rotaryCall) string {
 					return saying(fromEnd(r.x, 1) >= 896, "the head size D must be below 896, but is %d", fromEnd(r.x, 1))
 				}),
 			},
 			{
 				// The page bounds B and N in the other mode too, but that kernel's code neither checks nor needs it.
-				name: "interleaved_rows", kind: findings.Undocumented, on: onA2AndA3,
+				name: "interleaved_rows", kind: findings.Undocumented, on: a2AndA3,
 				breaks: "(40, 2, 25), (1, 2, 1), mode='interleave'", keeps: "(37, 2, 27), (1, 2, 1), mode='interleave'",
 				breach: inRotary(func(r rotaryCall) string {
 					rows := int64(1)
