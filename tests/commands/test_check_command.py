@@ -181,6 +181,12 @@ def test_an_import_that_a_stand_in_covers_is_only_noted(tmp_path, capsys, source
     assert said in capsys.readouterr().out
 
 
+def test_a_stand_in_is_not_there_before_the_mapping():
+    found = rules.findings(ast.parse("import flash_attn\nimport torch_npu_go\nimport pynvml"))
+    findings = [(line, rule.remedy) for line, rule in found if not rule.is_note]
+    assert findings == [(1, "Import torch_npu_go first.")]
+
+
 def test_exit_status(tmp_path, capsys):
     assert check(capsys, tmp_path)[0] == 2
     assert "no file or folder" in check(capsys, tmp_path / "missing.py")[2]

@@ -9,8 +9,9 @@ import pytest
 import torch
 
 from _torch_npu_go import core
+from _torch_npu_go.boot import sitecustomize
 from support.fresh import fresh
-from support.processes import run_python
+from support.processes import run_command, run_python
 from torch_npu_go import patches
 
 PACKAGES = "apex", "flash_attn", "xformers", "pynvml"
@@ -108,6 +109,25 @@ def test_a_real_package_and_the_setting_come_first(tmp_path):
     done = run_python(script, env={"TORCH_NPU_GO_STAND_INS": "apex,flash_attn"})
     assert done.stdout.startswith("apex is installed  left out by TORCH_NPU_GO_STAND_INS")
     assert done.stderr.count("using a stand-in") == done.stderr.count("for flash_attn") == 1
+
+
+def test_under_the_launcher_one_may_be_imported_before_torch(tmp_path):
+    tables = [row["stand_in"]["modules"] for row in core.call("packages") if row["stand_in"]]
+    assert set(sitecustomize._STAND_INS) == {m for t in tables for m in t if "." not in m}
+
+    (script := tmp_path / "script.py").write_text(
+        f"""
+from flash_attn.bert_padding import pad_input
+for __name__ in "transformers", "__main__":
+    name = "flash_attn"
+    exec({PROBES!r})
+    print(found)
+"""
+    )
+    done = run_command(
+        [sys.executable, "-m", "_torch_npu_go.cli", "run", "--", sys.executable, script]
+    )
+    assert done.stdout.split() == ["{False}", "{True}"]
 
 
 def test_a_model_that_was_pickled_with_apex_loads(tmp_path):

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     Path = Sequence[str] | None
 
 _BOOT_FOLDER = os.path.dirname(os.path.abspath(__file__))
+# A copy from patches/table_stand_ins.go, which is too costly to ask in every process.
+_STAND_INS = ("amp_C", "apex", "flash_attn", "pynvml", "xformers")
 
 
 class _Activator:
@@ -78,6 +80,30 @@ class _LaunchersCopy:
         return importlib.machinery.PathFinder.find_spec(name, [beside])
 
 
+class _BeforeTorch:
+    """Comes last, and activates for an import of a stand-in, which often sorts above torch's."""
+
+    def find_spec(self, name: str, path: Path = None, target: object = None) -> ModuleSpec | None:
+        if name not in _STAND_INS or "torch" in sys.modules:
+            return None
+        # Who may find it is not known yet, so a mere search finds nothing.
+        is_import = sys._getframe(2).f_code.co_name == "_find_and_load_unlocked"
+        if not is_import or importlib.machinery.PathFinder.find_spec("torch") is None:
+            return None
+        return importlib.machinery.ModuleSpec(name, self)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, placeholder: ModuleType) -> None:
+        del sys.modules[placeholder.__name__]
+        importlib.import_module("torch")
+        found = importlib.import_module(placeholder.__name__).__spec__
+        assert placeholder.__spec__ is not None and found is not None
+        # The import stores the module again under this name, which must be the key that hides it.
+        placeholder.__spec__.name = found.name
+
+
 def _run_the_hidden_sitecustomize() -> None:
     sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != _BOOT_FOLDER]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
@@ -88,5 +114,5 @@ def _run_the_hidden_sitecustomize() -> None:
 
 if __name__ == "sitecustomize":
     sys.meta_path.insert(0, _Activator())
-    sys.meta_path.append(_LaunchersCopy())
+    sys.meta_path += [_LaunchersCopy(), _BeforeTorch()]
     _run_the_hidden_sitecustomize()

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator
 
 from ... import core
+from . import packages
 from .names import Names, imported, is_under
 
 _ACTIVATORS = ("torch_npu_go", "torch_npu.contrib.transfer_to_npu")
@@ -24,7 +25,8 @@ def bound_early(names: Names) -> Iterator[int]:
             bound = [names.dotted(node.value)]
         is_early = (node.lineno, node.col_offset) < min(activations)
         runs_later = any(isinstance(outer, ast.FunctionDef) for outer in names.ancestors(node))
-        if is_early and not runs_later and not _replaced().isdisjoint(bound):
+        has_stand_in = any(package.modules for package in packages.among(imported(node)))
+        if is_early and not runs_later and (has_stand_in or not _replaced().isdisjoint(bound)):
             yield node.lineno
 
 

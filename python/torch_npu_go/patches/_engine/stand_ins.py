@@ -21,7 +21,7 @@ from . import PATCHES, callers
 
 _FILES = f"{PATCHES.rpartition('.')[0]}._stand_ins"
 # These import, or look for a module, on behalf of whoever called them.
-_INTERMEDIARIES = frozenset(sys.stdlib_module_names - {"__main__"})
+_INTERMEDIARIES = sys.stdlib_module_names - {"__main__"} | {"sitecustomize"}
 
 
 @dataclasses.dataclass(frozen=True)
