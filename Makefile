@@ -25,7 +25,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # pyext includes Python.h.
 with_python_h = CGO_CPPFLAGS="'-I$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')'"
 
-.PHONY: install extension demo test lint test-go test-python test-long test-older test-vendor test-arm64 bench dist
+.PHONY: install extension demo test lint test-go test-python test-long test-older test-vendor test-arm64 rules bench dist
 
 install: $(UV)
 	$(UV) pip install --quiet --python $(BIN)/python "$(TORCH)" --editable ".[test]" \
@@ -66,7 +66,7 @@ lint: install $(OWN_GO) $(GOLANGCI_LINT)
 	$(with_python_h) $(GOLANGCI_LINT) run
 
 test-go: $(OWN_GO)
-	$(GO) test -race ./npucore/... ./patches/...
+	$(GO) test -race ./npucore/... ./patches/... ./rulegen/...
 
 test-python: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
@@ -101,6 +101,11 @@ dist: $(UV)
 wheel = GOARCH=$(1) CC="'$(abspath $(BIN))/python' -m ziglang cc -target $(2)-linux-gnu.2.28" \
 	$(UV) build --quiet --wheel --python $(BIN)/python \
 	--config-setting=--build-option=--plat-name=manylinux_2_28_$(2)
+
+# CHECKOUTS holds the vendor's source, as docs/rules.md says. RULEGEN=-check only compares.
+rules: $(OWN_GO)
+	$(GO) run ./rulegen -checkouts "$(CHECKOUTS)" $(RULEGEN) -aten "$$($(BIN)/python -c \
+		'import torchgen; print(*torchgen.__path__)')/packaged/ATen/native/native_functions.yaml"
 
 bench: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m bench

@@ -18,7 +18,8 @@ type book struct {
 var books = []book{
 	{Aten, tensorOps, tensorRules},
 
-	{Aten, opsWithDTypeRules, opDTypeRules},
+	{Aten, opsWithFacts, rulesFromFacts},
+	{Aten, copyOps, copyRules},
 
 	bookOf(Aten, atenChecks),
 	bookOf(HCCL, tiledCollectiveChecks),

@@ -35,8 +35,11 @@ const (
 	floats    = Float32 | Float16 | BFloat16
 	integers  = Int8 | Int16 | Int32 | Int64 | Uint8
 	complexes = Complex64 | Complex128
-	// common is what the rules for ops speak of. No op is judged on any other dtype.
-	common = floats | Float64 | integers | Bool | complexes
+	common    = floats | Float64 | integers | Bool | complexes
+
+	float8s      = Float8E5M2 | Float8E4M3
+	wideUnsigned = Uint16 | Uint32 | Uint64
+	exotic       = float8s | wideUnsigned | Complex32
 )
 
 // The names that CANN's messages use.
@@ -44,6 +47,32 @@ var cannNames = map[DTypes]string{
 	Uint8: "DT_UINT8", Int8: "DT_INT8", Int16: "DT_INT16", Int32: "DT_INT32", Int64: "DT_INT64",
 	Float16: "DT_FLOAT16", Float32: "DT_FLOAT", Float64: "DT_DOUBLE", BFloat16: "DT_BFLOAT16",
 	Complex32: "DT_COMPLEX32", Complex64: "DT_COMPLEX64", Complex128: "DT_COMPLEX128", Bool: "DT_BOOL",
+	Float8E5M2: "DT_FLOAT8_E5M2", Float8E4M3: "DT_FLOAT8_E4M3FN", Uint16: "DT_UINT16", Uint32: "DT_UINT32", Uint64: "DT_UINT64",
+}
+
+// inPython names one dtype as a Trial does.
+func (d DTypes) inPython() string {
+	switch d {
+	case Float32:
+		return "float32"
+	case Float64:
+		return "float64"
+	case Bool:
+		return "torch.bool"
+	}
+	return strings.ToLower(strings.TrimPrefix(cannNames[d], "DT_"))
+}
+
+func (d DTypes) first() DTypes { return d & -d }
+
+// preferring picks one member: the first of some dtypes that is one, or else any.
+func (d DTypes) preferring(dtypes []DTypes) DTypes {
+	for _, dtype := range dtypes {
+		if d&dtype != 0 {
+			return dtype
+		}
+	}
+	return d.first()
 }
 
 // OfScalarType returns the set that holds one value of c10::ScalarType.

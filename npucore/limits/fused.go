@@ -70,13 +70,7 @@ func fusedOpsWithRules() map[string][]string {
 
 func fusedRules(chip chips.Chip, op Op) []Rule {
 	if op.Name == "npu_linear" { // op-plugin hands both to mm's function
-		row := nnOps["mm"]
-		row.arguments = "input weight"
-		rules := row.on(chip, op.Name, opsNN)
-		for i := range rules {
-			rules[i].Trial = Trial{Breaks: "x = t(2, 2, dtype=float64); torch_npu.npu_linear(x, x)", Keeps: "torch_npu.npu_linear(t(2, 2), t(2, 2))"}
-		}
-		return rules
+		return linearRules(chip)
 	}
 	fused, found := fusedOps[op.Name]
 	if !found {

@@ -42,23 +42,6 @@ func TestNames(t *testing.T) {
 	assert.Equal(t, Op{HCCL, "all_reduce", ""}, ParseOp("hccl:all_reduce"))
 }
 
-func TestEveryRowIsWholeAndHasItsSource(t *testing.T) {
-	seen := map[string]bool{}
-	for _, table := range dtypeRules {
-		for op, rule := range table {
-			assert.False(t, seen[op], "%s has two rules", op)
-			seen[op] = true
-			assert.NotEmpty(t, rule.arguments, op)
-			assert.Regexp(t, `^aclnn\w+$`, rule.function, op)
-			assert.Regexp(t, `^\w+/\w+$`, rule.folder, op)
-			assert.NotZero(t, rule.accepted, op)
-			assert.Zero(t, (rule.accepted|rule.alsoOnA5)&^common, op)
-			assert.Zero(t, rule.accepted&rule.alsoOnA5, op)
-		}
-	}
-	assert.GreaterOrEqual(t, len(seen), 200)
-}
-
 func TestARuleCoversEveryFormUnlessOneDiffers(t *testing.T) {
 	for _, name := range []string{"lerp.Scalar", "lerp_.Tensor", "lerp.Tensor_out"} {
 		assert.Contains(t, said(a2, Aten+name, tensor("self", Float64)), "aclnnLerp", name)
@@ -153,7 +136,7 @@ func TestNoCallMakesARulePanicOrSlipsPastItsFilter(t *testing.T) {
 					for _, argument := range named[name] {
 						call.Arguments = append(call.Arguments, randomArgument(random, argument))
 					}
-					if rule.breach(chips.Target{Chip: chip, JIT: true}, call) != "" {
+					if rule.breach(chips.Target{Chip: chip, JIT: chip.CompilesByDefault()}, call) != "" {
 						breaches++
 						require.True(t, isSuspect(rule, call), "%s on %+v", rule.ID, call)
 					}

@@ -2,72 +2,104 @@ package limits
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"torchnpugo/npucore/chips"
 	"torchnpugo/npucore/findings"
 )
 
-// dtypeRule is keyed as Lookup says. It accepts whatever either the aclnn
-// function's page or its check in op_api accepts, for any form of the op, and
-// names only arguments that op-plugin passes on without a cast.
-type dtypeRule struct {
-	arguments string // separated by spaces
-	accepted  DTypes // on A2 and A3
-	alsoOnA5  DTypes
-	function  string
-	folder    string // the source, with docs/ and op_api/ inside
-}
+// Reports have always named these forms apart from their stems.
+var formsWithOwnID = []string{"max.dim", "max.dim_max", "min.dim", "min.dim_min", "xlogy.Tensor"}
 
-const (
-	opsMath = "hicann/ops-math"
-	opsNN   = "hicann/ops-nn"
-)
-
-var dtypeRules = map[string]map[string]dtypeRule{opsMath: mathOps, opsNN: nnOps}
-
-func opsWithDTypeRules() map[string][]string {
-	named := map[string][]string{}
-	for _, table := range dtypeRules {
-		for key, row := range table {
-			named[key] = strings.Fields(row.arguments)
-		}
-	}
-	return named
-}
-
-func opDTypeRules(chip chips.Chip, op Op) []Rule {
-	for repository, table := range dtypeRules {
-		if key, row, found := Lookup(table, op); found {
-			return row.on(chip, key, repository)
-		}
-	}
-	return nil
-}
-
-func (r dtypeRule) on(chip chips.Chip, key, repository string) []Rule {
-	accepted := r.accepted
-	switch chip.Family {
-	case chips.A2, chips.A3:
-	case chips.A5:
-		accepted |= r.alsoOnA5
-	default:
-		return nil // older chips compile their ops at run time by default, which passes these lists by
-	}
-	refused, arguments, source := common&^accepted, strings.Fields(r.arguments), r.folder+" in "+repository
-	if refused == 0 {
+func dtypeRules(chip chips.Chip, op Op) []Rule {
+	refusing := slices.DeleteFunc(factsOf(chip, op, alone, together), func(f fact) bool { return f.refused == 0 })
+	if len(refusing) == 0 {
 		return nil
 	}
+	name := op.Stem()
+	if form := op.Name + "." + op.Overload; slices.Contains(formsWithOwnID, form) {
+		name = form
+	}
+	suspects := map[string]Values{}
+	for _, f := range refusing {
+		suspects[strings.Fields(f.arguments)[0]] |= Values(f.refused)
+	}
 	return []Rule{{
-		ID: "dtype/" + key, Kind: findings.DType, Source: source, Suspects: suspecting(refused, arguments...),
-		breach: func(_ chips.Target, call Call) string {
-			for _, name := range arguments {
-				if dtype := call.Get(name).holding(refused); dtype != 0 {
-					return fmt.Sprintf("%s: call %s failed on %s. AclNN_Parameter_Error(EZ1001): Tensor %s not implemented for %s, "+
-						"should be in dtype support list [%s]. See %s.", call.Op.Stem(), r.function, chip.Name, name, dtype, accepted, source)
-				}
+		ID: "dtype/" + name, Kind: findings.DType, Source: refusing[0].source(), Suspects: suspects,
+		Trial: dtypeTrial(chip, op, refusing),
+		breach: breachOf(refusing, func(f fact, call Call) string {
+			if dtype := f.refusedIn(call); dtype != 0 {
+				argument := strings.Fields(f.arguments)[0]
+				return notImplemented(argument, dtype, Accepted(chip, op, argument))
 			}
 			return ""
-		},
+		}),
 	}}
+}
+
+func (f fact) refusedIn(call Call) DTypes {
+	var held DTypes
+	for name := range strings.FieldsSeq(f.arguments) {
+		tensors := f.tensors(call, name)
+		if len(tensors) == 0 {
+			return 0
+		}
+		for _, tensor := range tensors {
+			held |= tensor.DType
+		}
+	}
+	if f.kind == together && (held != held.first() || call.Get("dtype").Given) {
+		return 0
+	}
+	return (held & f.refused).first()
+}
+
+func notImplemented(argument string, dtype, accepted DTypes) string {
+	if accepted == 0 {
+		return fmt.Sprintf("Tensor %s not implemented for %s.", argument, dtype)
+	}
+	return fmt.Sprintf("Tensor %s not implemented for %s, should be in dtype support list [%s].", argument, dtype, accepted)
+}
+
+// The dtypes that a trial tries first: those that most programs use, and PyTorch takes in most ops.
+var (
+	likelyRefused  = []DTypes{Float64, BFloat16, Float16, Int64, Int32, Complex64, Complex128, Bool}
+	likelyAccepted = []DTypes{Float32, Int64, Int32, Bool, Float16}
+)
+
+func dtypeTrial(chip chips.Chip, op Op, refusing []fact) Trial {
+	f := refusing[0]
+	argument := strings.Fields(f.arguments)[0]
+	return Trial{
+		Breaks: f.call(f.refused.preferring(likelyRefused).inPython()),
+		Keeps:  "call(" + quoted(f.key()) + ", " + argument + "=" + (^Refused(chip, op, argument)).preferring(likelyAccepted).inPython() + ")",
+	}
+}
+
+// call writes a trial in which the fact's arguments take some values. The last serves for the rest.
+func (f fact) call(values ...string) string {
+	text := "call(" + quoted(f.key())
+	for i, name := range strings.Fields(f.arguments) {
+		text += ", " + name + "=" + values[min(i, len(values)-1)]
+	}
+	return text + ")"
+}
+
+func quoted(key string) string { return `"` + Aten + key + `"` }
+
+// linearRules gives npu_linear the dtypes of mm.
+func linearRules(chip chips.Chip) []Rule {
+	rules := dtypeRules(chip, Op{Aten, "mm", ""})
+	for i, mm := range rules {
+		rules[i].ID = "dtype/npu_linear"
+		rules[i].Suspects = map[string]Values{"input": mm.Suspects["self"], "weight": mm.Suspects["mat2"]}
+		rules[i].Trial = Trial{Breaks: "x = t(2, 2, dtype=float64); torch_npu.npu_linear(x, x)", Keeps: "torch_npu.npu_linear(t(2, 2), t(2, 2))"}
+		rules[i].breach = func(target chips.Target, call Call) string {
+			input, weight := call.Get("input"), call.Get("weight")
+			input.Name, weight.Name = "self", "mat2"
+			return mm.breach(target, Call{Op: call.Op, Arguments: []Argument{input, weight}})
+		}
+	}
+	return rules
 }

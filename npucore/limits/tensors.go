@@ -45,6 +45,10 @@ func tensorRules(chip chips.Chip, op Op) []Rule {
 var downcast = Rule{
 	ID: "float64", Kind: findings.Float64, Source: vendorKernels + "ToKernelNpu.cpp",
 	Suspects: suspecting(Float64, "dtype"), Downcasts: true,
+	Trial: Trial{
+		Breaks: "assert t(2).double().dtype == float64", Keeps: `assert t(2).to("npu", float64).dtype == float64`,
+		Warns: "do not support double dtype",
+	},
 	breach: func(_ chips.Target, call Call) string {
 		self := call.Get("self").Tensor()
 		if call.Get("dtype").DType() != Float64 || call.Get("layout").Given || call.Get("device").Given ||
@@ -55,10 +59,20 @@ var downcast = Rule{
 	},
 }
 
+// Each is a call that takes a memory format.
+var memoryFormatCalls = map[string]string{
+	"to":         "t(2, 3, 4, 5).to(memory_format=torch.%s)",
+	"contiguous": "t(2, 3, 4, 5).contiguous(memory_format=torch.%s)",
+	"empty":      `torch.empty(2, 3, 4, 5, device="npu", memory_format=torch.%s)`,
+}
+
 func memoryFormatRule(method, file, refusal string) Rule {
 	return Rule{
 		ID: "memory_format/" + method, Kind: findings.MemoryFormat, Source: vendorKernels + file,
 		Suspects: suspecting(channelsLast, "memory_format"),
+		Trial: Trial{
+			Breaks: fmt.Sprintf(memoryFormatCalls[method], "channels_last"), Keeps: fmt.Sprintf(memoryFormatCalls[method], "contiguous_format"),
+		},
 		breach: func(_ chips.Target, call Call) string {
 			if call.Get("memory_format").values()&channelsLast == 0 {
 				return ""
@@ -71,6 +85,7 @@ func memoryFormatRule(method, file, refusal string) Rule {
 var noComplex = Rule{
 	ID: "complex", Kind: findings.Complex, Source: vendorKernels + "TensorFactories.cpp",
 	Suspects: suspecting(Complex32|complexes, "dtype"),
+	Trial:    Trial{Breaks: `torch.empty(2, dtype=complex64, device="npu")`, Keeps: `torch.empty(2, dtype=float32, device="npu")`},
 	breach: func(target chips.Target, call Call) string {
 		dtype := call.Get("dtype").DType()
 		if !target.JIT || dtype&(Complex32|complexes) == 0 {
@@ -84,6 +99,7 @@ var noComplex = Rule{
 var noCastsOfBFloat16 = Rule{
 	ID: "bfloat16/cast", Kind: findings.BFloat16, Source: "math/cast in " + opsMath,
 	Suspects: suspecting(BFloat16, "self", "src"),
+	Trial:    Trial{Breaks: "t(2).bfloat16()", Keeps: "t(2).half()"},
 	breach: func(target chips.Target, call Call) string {
 		to, from := call.Get("self").Tensor(), call.Get("src").Tensor()
 		switch {
@@ -105,6 +121,7 @@ func InEveryKernel(chip chips.Chip) []Rule {
 	return []Rule{{
 		ID: "bfloat16", Kind: findings.BFloat16, Source: "the lists for these chips in each op's folder in " + opsMath + " and " + opsNN,
 		Suspects: suspecting(BFloat16, AnyTensor, "dtype"),
+		Trial:    Trial{Breaks: "t(2, dtype=bfloat16).sin()", Keeps: "t(2, dtype=float16).sin()"},
 		breach: func(target chips.Target, call Call) string {
 			if argument := needsBFloat16(call); argument != "" {
 				return lacksBFloat16(target, call.Op.Stem(), argument)
@@ -140,6 +157,7 @@ func lacksBFloat16(target chips.Target, op, argument string) string {
 // Fallback is the rule for an op that has no kernel on any chip.
 var Fallback = Rule{
 	ID: "cpu_fallback", Kind: findings.CPUFallback, Source: "torch_npu/csrc/aten/VariableFallbackKernel.cpp",
+	Trial: Trial{Breaks: "t(2).lgamma()", Keeps: "t(2).log()", Warns: "will fall back to run on the CPU"},
 	breach: func(_ chips.Target, call Call) string {
 		return fmt.Sprintf("The operator '%s' is not currently supported on the NPU backend and will fall back to run on the CPU.", call.Op)
 	},

@@ -19,10 +19,15 @@ func TestTheFilterGoesByPosition(t *testing.T) {
 	filter := record("910B3", "aten::addmm", "self mat1 mat2").Filter()
 	assert.False(t, filter.Always)
 	assert.Zero(t, filter.AnyTensor)
-	assert.Zero(t, filter.ByPosition[0])
+	assert.Zero(t, filter.ByPosition[0]&limits.Values(limits.Float32))
 	assert.NotZero(t, filter.ByPosition[2]&limits.Values(limits.Float64))
 	assert.Zero(t, filter.ByPosition[2]&limits.Values(limits.Float32))
-	assert.Equal(t, Filter{ByPosition: []limits.Values{0, 0}}, record("910B3", "aten::add.Tensor", "self other").Filter())
+
+	add := record("910B3", "aten::add.Tensor", "self other").Filter()
+	assert.False(t, add.Always)
+	assert.Zero(t, add.Oddities)
+	assert.Zero(t, add.Ranks&(1<<9-1))
+	assert.Zero(t, (add.AnyTensor|add.ByPosition[0]|add.ByPosition[1])&limits.Values(limits.Float32|limits.BFloat16|limits.Int64|limits.Bool))
 }
 
 func TestAChipWithoutBFloat16RefusesItInEveryKernelOfTheVendors(t *testing.T) {

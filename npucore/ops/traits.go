@@ -35,7 +35,7 @@ var wholeOps = []string{
 	"fft_fftshift", "fft_ifftshift", "fill_diagonal", "inverse", "isclose", "isfinite", "kl_div",
 	"linalg_cholesky", "logsumexp", "mv", "one_hot", "repeat_interleave", "slogdet",
 	"soft_margin_loss", "soft_margin_loss_backward", "stack",
-	"affine_grid_generator_backward",
+	"affine_grid_generator_backward", "repeat",
 	// Their parts would give the result other strides.
 	"abs", "complex", "logical_and", "logical_not", "logical_or", "logical_xor", "nan_to_num", "polar",
 }

@@ -1,0 +1,32 @@
+package limits
+
+import (
+	"fmt"
+	"strings"
+
+	"torchnpugo/npucore/chips"
+	"torchnpugo/npucore/findings"
+)
+
+func matchRules(chip chips.Chip, op Op) []Rule {
+	pairs := factsOf(chip, op, matched)
+	if len(pairs) == 0 {
+		return nil
+	}
+	f := pairs[0]
+	one := f.refused.preferring(likelyAccepted)
+	other := (f.refused &^ one).preferring([]DTypes{Float16})
+	return []Rule{{
+		ID: "match/" + op.Stem(), Kind: findings.DType, Source: f.source(), Oddities: MixedDTypes,
+		remedy: "Cast one to the dtype of the other.",
+		Trial:  Trial{Breaks: f.call(other.inPython(), one.inPython()), Keeps: f.call(one.inPython())},
+		breach: breachOf(pairs, func(f fact, call Call) string {
+			names := strings.Fields(f.arguments)
+			a, b := first(f.tensors(call, names[0])).DType, first(f.tensors(call, names[1])).DType
+			if a == b || a&f.refused == 0 || b&f.refused == 0 {
+				return ""
+			}
+			return fmt.Sprintf("Expected both tensors to have same dtype, but found %s %s and %s %s.", names[0], a, names[1], b)
+		}),
+	}}
+}

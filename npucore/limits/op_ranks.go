@@ -1,0 +1,38 @@
+package limits
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"torchnpugo/npucore/chips"
+	"torchnpugo/npucore/findings"
+)
+
+func rankRules(chip chips.Chip, op Op) []Rule {
+	limited := factsOf(chip, op, ranked)
+	if len(limited) == 0 {
+		return nil
+	}
+	var ranks Values
+	for _, f := range limited {
+		ranks |= ranksAbove(f.maxRank)
+	}
+	f := limited[0]
+	return []Rule{{
+		ID: "rank/" + op.Stem(), Kind: findings.Shape, Source: f.source(), Ranks: ranks, remedy: fewerDimensions,
+		Trial: Trial{Breaks: f.call(strconv.Itoa(f.maxRank + 1)), Keeps: f.call(strconv.Itoa(f.maxRank))},
+		breach: breachOf(limited, func(f fact, call Call) string {
+			if slices.ContainsFunc(f.tensors(call, f.arguments), func(t Tensor) bool { return len(t.Shape) > f.maxRank }) {
+				return tooManyDimensions(f.arguments, f.maxRank)
+			}
+			return ""
+		}),
+	}}
+}
+
+const fewerDimensions = "Merge neighbouring dimensions, or drop those of size 1, or do the work in two steps."
+
+func tooManyDimensions(argument string, most int) string {
+	return fmt.Sprintf("The %s tensor cannot be larger than %d dimensions.", argument, most)
+}

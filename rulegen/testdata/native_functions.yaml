@@ -1,0 +1,20 @@
+- func: wobble(Tensor self) -> Tensor
+  dispatch:
+    CPU, CUDA: wobble
+- func: lonely.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)
+  dispatch:
+    CPU: lonely_cpu
+    CUDA: lonely_cuda
+- func: composed(Tensor self) -> Tensor
+  dispatch:
+    CompositeExplicitAutograd: composed
+    CPU, CUDA: composed_fast
+- func: host_only(Tensor self) -> Tensor
+  dispatch:
+    CPU: host_only
+- func: adapters_own_(Tensor(a!) self) -> Tensor(a!)
+  dispatch:
+    CPU, CUDA: adapters_own_
+- func: adapters_other(Tensor self) -> Tensor
+  dispatch:
+    CPU, CUDA: adapters_other

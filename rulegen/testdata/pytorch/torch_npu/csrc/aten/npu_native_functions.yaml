@@ -1,0 +1,4 @@
+supported:
+  - adapters_own.out
+  - func: adapters_other
+    op_api: True
