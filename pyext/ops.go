@@ -26,7 +26,9 @@ func cFlag(set bool) C.uint8_t {
 }
 
 func traitsToC(t ops.Traits) C.npu_op_traits {
-	return C.npu_op_traits{whole: cFlag(t.Whole), indexes_first: cFlag(t.IndexesFirst), autocast: C.uint8_t(t.Autocast)}
+	return C.npu_op_traits{
+		whole: cFlag(t.Whole), indexes_first: cFlag(t.IndexesFirst), own_backward: cFlag(t.OwnBackward), autocast: C.uint8_t(t.Autocast),
+	}
 }
 
 //export npuOpTraits
@@ -77,6 +79,7 @@ func npuJudge(handle C.uintptr_t, given *C.npu_argument, result *C.npu_judgement
 		if npus.Strict() {
 			overrideToC(record, judgement.Override, result)
 		}
+		result.conversion = conversionToC(record.Arguments, record.Convert(arguments))
 		return nil
 	})
 }
@@ -88,6 +91,22 @@ func overrideToC(record *ops.Record, override limits.Override, result *C.npu_jud
 		}
 	}
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&result.override_text)), len(result.override_text)-1), override.Text)
+}
+
+func conversionToC(names []string, conversion ops.Conversion) (result C.npu_conversion) {
+	for name, value := range conversion.Arguments {
+		position := slices.Index(names, name)
+		result.changed |= 1 << position
+		result.arguments[position] = C.int8_t(value)
+		if slices.Contains(conversion.Updated, name) {
+			result.updated |= 1 << position
+		}
+	}
+	for i, dtype := range conversion.Results {
+		result.results[i] = C.int8_t(dtype)
+		result.result_count++
+	}
+	return result
 }
 
 // argumentFromC copies no sizes and no text.

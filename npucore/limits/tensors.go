@@ -15,7 +15,7 @@ const vendorKernels = "torch_npu/csrc/aten/common/"
 func tensorOps() map[string][]string {
 	return map[string][]string{
 		"_to_copy": {"self", "dtype", "layout", "device", "memory_format"}, "contiguous": {"memory_format"},
-		"empty": {"dtype", "memory_format"}, "copy_": {"self", "src"},
+		"empty": {"dtype", "memory_format"}, "copy_": {"self", "src", "non_blocking"},
 	}
 }
 
@@ -96,6 +96,7 @@ var noComplex = Rule{
 }
 
 // A copy that keeps its dtype only moves bytes, and one to the host casts there.
+// So does a blocking one from the host: see copy_h2d_baseformat_opapi in torch_npu.
 var noCastsOfBFloat16 = Rule{
 	ID: "bfloat16/cast", Kind: findings.BFloat16, Source: "math/cast in " + opsMath,
 	Suspects: suspecting(BFloat16, "self", "src"),
@@ -104,6 +105,7 @@ var noCastsOfBFloat16 = Rule{
 		to, from := call.Get("self").Tensor(), call.Get("src").Tensor()
 		switch {
 		case !to.OnCard || to.isEmpty() || to.DType == from.DType:
+		case !from.OnCard && call.Get("non_blocking").Integer() == 0:
 		case to.DType == BFloat16:
 			return lacksBFloat16(target, "cast", "out")
 		case from.DType == BFloat16 && from.OnCard:

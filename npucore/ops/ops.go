@@ -27,6 +27,8 @@ type Record struct {
 	Traits
 	Wait  Wait
 	Rules []limits.Rule
+
+	converter converter
 }
 
 // For makes an op's record.
@@ -36,6 +38,7 @@ func For(chip chips.Chip, schema Schema) *Record {
 	}
 	op := schema.Op
 	record := &Record{Schema: schema, Traits: TraitsOf(op), Wait: waitOf(schema), Rules: limits.For(chip, op)}
+	record.converter = converterOf(chip, op)
 	switch {
 	case schema.fallsBack():
 		// Any format can be copied to the host.
@@ -58,7 +61,7 @@ type Filter struct {
 	Oddities   limits.Oddities
 }
 
-// Filter joins the suspects of the record's rules.
+// Filter joins the suspects of the record's rules and of its conversion.
 func (r *Record) Filter() Filter {
 	filter := Filter{ByPosition: make([]limits.Values, len(r.Arguments))}
 	for _, rule := range r.Rules {
@@ -70,6 +73,12 @@ func (r *Record) Filter() Filter {
 			filter.ByPosition[position] |= rule.Suspects[name]
 		}
 	}
+	filter.Oddities |= r.converter.oddities
+	for _, suspect := range r.converter.suspects {
+		if position := slices.Index(r.Arguments, suspect.argument); position >= 0 {
+			filter.ByPosition[position] |= limits.Values(suspect.dtypes)
+		}
+	}
 	return filter
 }
 
@@ -77,9 +86,17 @@ func (r *Record) Filter() Filter {
 // PyTorch lacks would never match, so a test puts this list to it.
 func Named() map[string][]string {
 	named := limits.NamedArguments(limits.Aten, limits.Fused)
-	lists := slices.Concat(cpuFallbacks, wholeOps, computeNothing, slices.Collect(maps.Keys(autocastPolicies)))
+	lists := slices.Concat(cpuFallbacks, wholeOps, ownBackward, computeNothing, slices.Collect(maps.Keys(autocastPolicies)))
 	for _, name := range lists {
 		named[limits.Aten+name] = append([]string{}, named[limits.Aten+name]...)
+	}
+	for _, row := range acceptances {
+		for _, name := range row.ops {
+			named[limits.Aten+name] = append([]string{}, named[limits.Aten+name]...)
+			for _, suspect := range row.converter.suspects {
+				named[limits.Aten+name] = append(named[limits.Aten+name], suspect.argument)
+			}
+		}
 	}
 	for name, wait := range waits {
 		named[limits.Aten+name] = append([]string{}, named[limits.Aten+name]...)

@@ -13,7 +13,9 @@ type Traits struct {
 	Whole bool
 	// IndexesFirst ops touch only some elements of their first argument.
 	IndexesFirst bool
-	Autocast     Autocast
+	// OwnBackward says that the vendor replaces PyTorch's backward formula.
+	OwnBackward bool
+	Autocast    Autocast
 }
 
 // TraitsOf looks an op up.
@@ -23,6 +25,7 @@ func TraitsOf(op limits.Op) Traits {
 	}
 	return Traits{
 		Whole:        isListed(wholeOps, op),
+		OwnBackward:  isListed(ownBackward, op),
 		IndexesFirst: slices.ContainsFunc(indexingPrefixes, func(prefix string) bool { return strings.HasPrefix(op.Name, prefix) }),
 		Autocast:     autocastPolicies[strings.TrimSuffix(op.Name+"."+op.Overload, ".")],
 	}
@@ -33,8 +36,8 @@ func TraitsOf(op limits.Op) Traits {
 var wholeOps = []string{
 	"affine_grid_generator", "binary_cross_entropy_with_logits", "cdist", "celu", "constant_pad_nd",
 	"fft_fftshift", "fft_ifftshift", "fill_diagonal", "inverse", "isclose", "isfinite", "kl_div",
-	"linalg_cholesky", "logsumexp", "mv", "one_hot", "repeat_interleave", "slogdet",
-	"soft_margin_loss", "soft_margin_loss_backward", "stack",
+	"l1_loss", "linalg_cholesky", "logsumexp", "mv", "one_hot", "repeat_interleave", "slogdet",
+	"soft_margin_loss", "soft_margin_loss_backward", "stack", "stft",
 	"affine_grid_generator_backward", "repeat",
 	// Their parts would give the result other strides.
 	"abs", "complex", "logical_and", "logical_not", "logical_or", "logical_xor", "nan_to_num", "polar",

@@ -40,7 +40,7 @@ typedef enum npu_oddity {
 } npu_oddity;
 
 typedef struct npu_op_traits {
-  uint8_t whole, indexes_first, autocast;
+  uint8_t whole, indexes_first, own_backward, autocast;
 } npu_op_traits;
 
 typedef struct npu_op_schema {
@@ -81,7 +81,16 @@ typedef struct npu_argument {
   size_t text_length;
 } npu_argument;
 
+// See npucore/ops.Conversion. A set of arguments has bit n set for position n.
+typedef struct npu_conversion {
+  uint16_t changed, updated;
+  int8_t arguments[16];
+  uint8_t result_count;
+  int8_t results[3];
+} npu_conversion;
+
 typedef struct npu_judgement {
+  npu_conversion conversion;
   npu_findings findings;
   uint8_t strict;  // do as a card does, which stops before the kernel
   uint8_t downcasts;

@@ -7,6 +7,7 @@
 #include "kernels/resize.h"
 #include "launch/downcasts.h"
 #include "launch/host_waits.h"
+#include "launch/own_backward.h"
 #include "launch/values.h"
 #include "runtime/runtime.h"
 
@@ -63,6 +64,7 @@ class WholeOp final : public Kernel {
     }
     {
       const InsideKernel parts;
+      const OwnBackward backward(plan(op), arguments);
       op.callBoxedForDispatchKey(composite_, *stack);
     }
     judgement.after_op();
@@ -115,7 +117,39 @@ void judged_to_copy(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   judgement.after_op();
 }
 
+// These make a tensor from no more of an argument than its dtype.
+constexpr const char* kOpsThatLendDTypes[][2] = {
+    {"aten::type_as", ""},           {"aten::diag_embed", ""},     {"aten::block_diag", ""},
+    {"aten::quantile", ""},          {"aten::quantile", "scalar"}, {"aten::nanquantile", ""},
+    {"aten::nanquantile", "scalar"},
+};
+
+template <DispatchKey kComposite>
+void lend_dtype(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const LentDowncast scope(torch::jit::last(*stack, op.schema().arguments().size()));
+  op.callBoxedForDispatchKey(kComposite, *stack);
+}
+
+template <DispatchKey kComposite>
+void register_lender(const c10::OperatorHandle& op, DispatchKey key) {
+  if (op.hasKernelForDispatchKey(kComposite) && !op.hasKernelForDispatchKey(key)) {
+    library("aten", key)
+        .impl(c10::toString(op.operator_name()).c_str(),
+              torch::CppFunction::makeFromBoxedFunction<&lend_dtype<kComposite>>());
+  }
+}
+
 }  // namespace
+
+void register_dtype_lenders() {
+  for (const auto& [name, overload] : kOpsThatLendDTypes) {
+    const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(name, overload);
+    register_lender<DispatchKey::CompositeImplicitAutograd>(op, DispatchKey::AutogradPrivateUse1);
+    register_lender<DispatchKey::CompositeExplicitAutograd>(op, DispatchKey::PrivateUse1);
+    register_lender<DispatchKey::CompositeExplicitAutogradNonFunctional>(op,
+                                                                         DispatchKey::PrivateUse1);
+  }
+}
 
 std::unique_ptr<Body> in_parts(DispatchKey key) { return std::make_unique<InParts>(key); }
 

@@ -16,4 +16,7 @@ void register_whole_op(const c10::OperatorHandle& op);
 // `to` and `contiguous` have rules of their own, and their parts are the kernels.
 void register_conversions();
 
+// Lets some composites pass on the mark of launch/downcasts.h. It comes after the whole ops.
+void register_dtype_lenders();
+
 }  // namespace npu

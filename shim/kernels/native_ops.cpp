@@ -49,7 +49,7 @@ void judge_new_tensor(Optional<at::ScalarType> dtype, Optional<at::MemoryFormat>
 }
 
 at::Tensor finished(at::Tensor fresh) {
-  mark_if_made_in_backward(fresh);
+  mark_if_dtype_is_lent(fresh);
 #if !NPU_TORCH_2_0  // which makes no such promise
   // Deterministic mode promises that new memory holds NaN, or the largest integer.
   const at::Context& context = at::globalContext();

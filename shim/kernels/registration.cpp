@@ -157,6 +157,7 @@ void register_kernels() {
       register_aten_op(*op);
     }
   }
+  register_dtype_lenders();
   register_cpu_fallback();
   register_host_reads();
 

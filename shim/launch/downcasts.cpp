@@ -22,6 +22,8 @@ struct DowncastStorages {
 // Never destroyed: tensors outlive static destructors.
 auto& downcast_storages = *new DowncastStorages;
 
+thread_local bool is_downcast_lent = false;
+
 bool is_double_width(c10::ScalarType dtype) {
   return dtype == at::kDouble || dtype == at::kComplexDouble;
 }
@@ -60,7 +62,8 @@ bool is_downcast(const at::Tensor& tensor) {
 
 // For torch_npu_go/_builtin/bridge/shim.py.
 NPU_EXPORT int npu_shim_is_downcast(c10::TensorImpl* tensor) {
-  return is_downcast(at::Tensor(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(tensor)));
+  return is_downcast(at::Tensor(
+      c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(tensor)));
 }
 
 c10::ScalarType dtype_on_card(const at::Tensor& tensor) {
@@ -78,9 +81,19 @@ at::Tensor marked_like(const at::Tensor& model, at::Tensor fresh) {
   return fresh;
 }
 
-void mark_if_made_in_backward(const at::Tensor& fresh) {
+LentDowncast::LentDowncast(c10::ArrayRef<c10::IValue> arguments) : outer_(is_downcast_lent) {
+  for (const c10::IValue& argument : arguments) {
+    for_each_tensor(argument, [](const at::Tensor& tensor) {
+      is_downcast_lent |= is_double_width(tensor.scalar_type()) && is_downcast(tensor);
+    });
+  }
+}
+
+LentDowncast::~LentDowncast() { is_downcast_lent = outer_; }
+
+void mark_if_dtype_is_lent(const at::Tensor& fresh) {
   if (has_downcasts.load(std::memory_order_relaxed) && is_double_width(fresh.scalar_type()) &&
-      is_in_backward()) {
+      (is_downcast_lent || is_in_backward())) {
     mark_downcast(fresh);
   }
 }

@@ -23,8 +23,20 @@ c10::ScalarType dtype_on_card(const at::Tensor& tensor);
 // For a new tensor that may have taken its dtype from the model.
 at::Tensor marked_like(const at::Tensor& model, at::Tensor fresh);
 
-// A backward pass makes tensors in the dtypes of its forward pass, with no word of which they were.
-void mark_if_made_in_backward(const at::Tensor& fresh);
+// While this lives, new tensors may take their dtype from a call's arguments.
+class LentDowncast {
+ public:
+  explicit LentDowncast(c10::ArrayRef<c10::IValue> arguments);
+  ~LentDowncast();
+  LentDowncast(const LentDowncast&) = delete;
+
+ private:
+  const bool outer_;
+};
+
+// That is within a LentDowncast, and in a backward pass, which makes tensors in the dtypes of its
+// forward pass with no word of which they were.
+void mark_if_dtype_is_lent(const at::Tensor& fresh);
 
 // Passes the mark from a call's inputs to what it makes, or overwrites whole.
 class Lineage {

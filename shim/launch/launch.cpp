@@ -3,9 +3,11 @@
 #include <ATen/record_function.h>
 
 #include "common/compat.h"
+#include "launch/conversion.h"
 #include "launch/downcasts.h"
 #include "launch/host_uses.h"
 #include "launch/host_waits.h"
+#include "launch/own_backward.h"
 #include "launch/strides.h"
 #include "launch/survey.h"
 #include "launch/values.h"
@@ -126,7 +128,12 @@ void launch(const c10::OperatorHandle& op, const Plan& plan, const Body& body,
     const KernelMark mark(plan, device);
     const InsideKernel::Allocations expected = expected_results(plan, survey);
     const InsideKernel kernel(expected);
-    body.run(op, plan, survey.device, stack);
+    const OwnBackward backward(plan, top_of_stack());
+    if (C10_LIKELY(judgement.conversion.changed == 0)) {
+      body.run(op, plan, survey.device, stack);
+    } else {
+      run_converted(judgement.conversion, body, op, plan, survey.device, stack);
+    }
     if (plan.record->contiguous_results) {
       make_results_contiguous(plan.schema, stack);
     }

@@ -4,6 +4,7 @@
 #include <c10/util/StringUtil.h>
 
 #include "launch/downcasts.h"
+#include "launch/own_backward.h"
 #include "launch/values.h"
 #include "runtime/inside_kernel.h"
 #include "runtime/runtime.h"
@@ -96,8 +97,16 @@ Judgement OpRecord::judge(c10::ArrayRef<c10::IValue> arguments) const {
   TORCH_INTERNAL_ASSERT(arguments.size() == suspects_.size());
   npu_judgement answer{};
   check(core().ops->judge(record_.handle, Description(arguments).arguments(), &answer));
-  return {Findings(answer.findings), answer.strict != 0, answer.downcasts != 0, answer.overridden,
-          *answer.override_text ? c10::IValue(std::string(answer.override_text)) : c10::IValue()};
+  Findings findings(answer.findings);
+  if (findings && OwnBackward::is_running()) {
+    findings = Findings();
+  }
+  return {std::move(findings),
+          answer.strict != 0,
+          answer.downcasts != 0,
+          answer.overridden,
+          *answer.override_text ? c10::IValue(std::string(answer.override_text)) : c10::IValue(),
+          answer.conversion};
 }
 
 Judgement OpRecord::judge_if_suspect(c10::ArrayRef<c10::IValue> arguments) const {

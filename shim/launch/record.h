@@ -37,6 +37,7 @@ struct Judgement {
   bool strict = false, downcasts = false;
   uint64_t overridden = 0;
   c10::IValue override_value;
+  npu_conversion conversion{};
 };
 
 class OpRecord {

@@ -38,7 +38,6 @@ REFUSED = {
     "dtype against out": lambda x: torch.prod(x, 0, dtype=torch.float16, out=ones()),
     "floating target": lambda x: F.nll_loss(x[None], ones(1)),
     "float32 class weights": lambda x: F.nll_loss(x[None], at(0), x.float()),
-    "mixed statistics": lambda x: F.batch_norm(ones(2, len(x)), x.float(), x, training=True),
 }
 
 

@@ -39,13 +39,16 @@ STEPS = {
     "a choice": lambda x: torch.where(x > 0, x, 0.0),
     "a like": lambda x: torch.ones_like(x),
     "a new": lambda x: x.new_zeros(4),
+    "a lent type": lambda x: torch.ones(4, device="npu").type_as(x),
+    "a diagonal": lambda x: x.diag().sum(0),
+    "blocks": lambda x: torch.block_diag(x[:2], x[2:]).sum(0),
     "another card": lambda x: x.to("npu:1").to("npu:0"),
     "the host and back": lambda x: x.cpu().npu(),
     "a gather": lambda x: funcol.all_gather_tensor(x, 0, dist.group.WORLD).wait(),
     "a cast that names a device": lambda x: x.float().to("npu", torch.float64),
     "the cast again": lambda x: x.float().double(),
 }
-ENDS = ("x.norm()", "x.sort()", "dist.all_reduce(x)")
+ENDS = ("x.norm()", "x.quantile(0.5).norm()", "x.sort()", "dist.all_reduce(x)")
 GRADIENTS = ("x.softmax(0)[0]", "x.softmax(0).float().sum()", "x.log_softmax(0)[1:].mean()")
 
 

@@ -197,10 +197,10 @@ def test_a_fallback_can_be_forbidden():
 
 
 def on_an_old_chip():
-    moved = ones(2, dtype=torch.bfloat16)
+    moved = torch.ones(2).to("npu", torch.bfloat16)  # the host casts
     calls = [
         lambda: ones(2).bfloat16(),
-        lambda: torch.ones(2).to("npu", torch.bfloat16),
+        lambda: torch.ones(2).to("npu", torch.bfloat16, non_blocking=True),
         lambda: moved + moved,
         lambda: ones(2, dtype=torch.cfloat),
         lambda: ones(2).half() * 2,

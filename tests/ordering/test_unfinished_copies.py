@@ -213,6 +213,22 @@ def test_pinned_batches_and_offloaded_activations_raise_no_alarm():
     torch.testing.assert_close(train("npu", offload), train("cpu", contextlib.nullcontext()))
 
 
+@strict
+def test_distributed_checkpoints_raise_no_alarm(tmp_path):
+    from torch.distributed import checkpoint
+
+    dist.init_process_group("cpu:gloo,npu:hccl", store=dist.HashStore(), rank=0, world_size=1)
+    state = {"whole": VALUES.npu(), "part": VALUES.npu()[1]}
+    checkpoint.save(state, checkpoint_id=tmp_path / "0")
+    checkpoint.async_save(state, checkpoint_id=tmp_path / "1").result()
+    staging = checkpoint.FileSystemWriter(tmp_path / "2", cache_staged_state_dict=True)
+    checkpoint.async_save(state, storage_writer=staging).result()
+    for folder in "012":
+        loaded = {name: torch.zeros_like(tensor) for name, tensor in state.items()}
+        checkpoint.load(loaded, checkpoint_id=tmp_path / folder)
+        assert (loaded["whole"].tolist(), loaded["part"].tolist()) == (VALUES.tolist(), [3, 4, 5])
+
+
 @fresh()
 def test_by_default_an_early_read_warns_once_and_gives_the_values():
     host = download()
