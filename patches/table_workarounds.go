@@ -27,8 +27,8 @@ func workarounds() []Entry {
 			},
 			{
 				Name: "torch.nn.functional.scaled_dot_product_attention", Target: "torch:_C._nn.scaled_dot_product_attention",
-				Action: Install, Source: "._workarounds.attention:cast_masks",
-				Reason: "A float32 mask is cast to the query's dtype. The object stays the same.",
+				Action: Install, Source: "._workarounds.attention:watch",
+				Reason: "A call that a card refuses, as for its mask's dtype, takes PyTorch's plain path. The object stays the same.",
 			},
 			{
 				Name: "workarounds under dynamo", Target: "torch._dynamo.eval_frame:skip_code", Action: Install,

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"torchnpugo/npucore/limits"
+	"torchnpugo/npucore/workarounds"
 )
 
 // attentionSwitch is use_compatible_impl, which the vendor's attention reads only at its first call.
@@ -17,5 +18,7 @@ func (s *Session) JudgeAttention(call *limits.SDPA) (limits.AttentionPath, limit
 	chip := s.Started().Chip()
 	s.attention.once.Do(func() { s.attention.isCompatible = s.target(chip).Compatible })
 	call.Compatible = s.attention.isCompatible
-	return call.Judge(chip)
+	path, judgement := call.Judge(chip)
+	workarounds.MarkForAttention(chip, *call, judgement.Findings)
+	return path, judgement
 }

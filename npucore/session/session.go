@@ -18,8 +18,6 @@ import (
 type Session struct {
 	Options vendoropts.Store
 	Quotas  vendoropts.Quotas
-	// Workarounds says whether that patch group is On, and whether it came Unasked, with the mapping.
-	Workarounds struct{ On, Unasked atomic.Bool }
 
 	environment func() map[string]string
 	// The vendor too reads this variable once.

@@ -12,7 +12,6 @@ const (
 	integers  = narrow | limits.Int32 | limits.Int64
 	halves    = limits.Float16 | limits.BFloat16
 	complexes = limits.Complex32 | limits.Complex64 | limits.Complex128
-	attention = "scaled_dot_product_attention"
 	// Pointwise is an argument that Python adds to a call of an op with PyTorch's tag of that name.
 	Pointwise = "pointwise"
 )
@@ -24,12 +23,6 @@ func opPlans(judge judge, call limits.Call) []Plan {
 		return nil
 	case !slices.ContainsFunc(failures, func(f findings.Finding) bool { return f.Kind != findings.MemoryFormat }):
 		return []Plan{{Way: Strides}}
-	case call.Op.Name == attention:
-		mask, query := call.Get("attn_mask").Tensor().DType, call.Get("query").Tensor().DType
-		if mask == limits.Float32 && judge.accepts(rewritten(call, []string{"attn_mask"}, cast(mask, query))) {
-			return []Plan{{Way: CastMask}}
-		}
-		return nil
 	}
 	for _, failure := range failures {
 		answers := func(rule limits.Rule) bool { return rule.ID == failure.Rule && watchOf(call.Op, rule).sees(call) }
@@ -38,7 +31,9 @@ func opPlans(judge judge, call limits.Call) []Plan {
 		}
 	}
 	plans := slices.Concat(widenings(judge, call), inParts(judge, call), foldings(judge, call))
-	if among(copies, call.Op) || among(lackingOnCPU, call.Op) {
+	// The way to the CPU is itself a copy, but one with no cast.
+	isPlainCopy := among(copies, call.Op) && dtypesOf(call, "self") == dtypesOf(call, "src")
+	if isPlainCopy || among(lackingOnCPU, call.Op) {
 		return plans
 	}
 	return append(plans, Plan{Way: Host})

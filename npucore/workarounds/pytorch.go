@@ -30,30 +30,42 @@ var (
 	boundToDType      = strings.Fields("bitwise_not nan_to_num nextafter random")
 	untaggedPointwise = strings.Fields("__lshift__ __rshift__ complex fill floor_divide masked_fill polar where zero")
 	copies            = strings.Fields("copy")
-	lackingOnCPU      = strings.Fields(`_conv_depthwise2d _thnn_fused_gru_cell _thnn_fused_lstm_cell batch_norm_backward_elemt
+	// These hand their backward something that has another form on a card, so both must run in one place.
+	// Only a dtype is refused in both.
+	boundToBackward = strings.Fields("adaptive_max_pool2d adaptive_max_pool3d ctc_loss dropout max_pool2d max_pool3d")
+	lackingOnCPU    = strings.Fields(`_conv_depthwise2d _thnn_fused_gru_cell _thnn_fused_lstm_cell batch_norm_backward_elemt
 		batch_norm_backward_reduce batch_norm_elemt batch_norm_gather_stats_with_counts batch_norm_stats`)
 )
 
-// frequent are the ops of an ordinary training step, with the common dtypes that CUDA refuses in them
-// too. To watch them for those would slow every job, and help none. A name also stands for the ops
-// whose names contain it, such as its backward and its foreach form.
-var frequent = map[limits.DTypes][]string{
-	integers: strings.Fields(`_adam _amp_ _sgd addcdiv addmm avg_pool baddbmm batch_norm bmm conv dropout elu embedding_dense
-		group_norm hardsigmoid hardswish layer_norm lerp loss matmul max_pool mean mm norm silu sigmoid_backward softmax
-		softplus tanh_backward upsample_bi`),
-	limits.Bool: strings.Fields("addcmul argmax clamp hardtanh neg sub threshold topk"),
-	0:           strings.Fields("add cat copy div embedding fill mul sum where zero"),
-}
+// To watch an op slows each call of it, so the next three lists spare the ops of an ordinary training
+// step. A name in them also stands for the ops that have it among their words, such as its backward.
+var (
+	// frequent ops are watched only for a dtype or a rank that a job may never have.
+	frequent = strings.Fields(`add addmm baddbmm batch_norm bmm cat convolution copy div dropout embedding fill foreach
+		gelu index layer_norm matmul mm mul silu softmax sub sum where`)
+	// CUDA refuses these too, so no job that runs there has the need.
+	noIntegersOnCUDA = strings.Fields(`adam adamw addcdiv addmm addmv amp baddbmm bmm convolution cross_entropy dropout elu
+		embedding_dense gelu hardsigmoid hardswish leaky_relu lerp loss loss2d matmul mean mish mm mv norm pool2d pool3d
+		sgd sigmoid_backward silu softmax softplus std tanh_backward uniform upsample_bicubic2d upsample_bilinear2d var`)
+	noBoolsOnCUDA = strings.Fields("addcmul argmax argmin hardtanh neg relu sub threshold topk")
+)
 
 func among(stems []string, op limits.Op) bool {
 	return slices.Contains(stems, op.Stem()) || slices.Contains(stems, op.Name)
 }
 
-func frequency(op limits.Op) (isFrequent bool, refusedByCUDA limits.DTypes) {
-	for dtypes, names := range frequent {
-		if slices.ContainsFunc(names, func(name string) bool { return strings.Contains(op.Name, name) }) {
-			isFrequent, refusedByCUDA = true, refusedByCUDA|dtypes
-		}
+func akin(names []string, op limits.Op) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return strings.Contains("_"+op.Name+"_", "_"+name+"_") })
+}
+
+func refusedByCUDA(op limits.Op) limits.DTypes {
+	switch {
+	case akin(noIntegersOnCUDA, op):
+		return integers
+	case akin(noBoolsOnCUDA, op):
+		return limits.Bool
+	case akin([]string{"bitwise"}, op):
+		return halves | limits.Float32
 	}
-	return isFrequent, refusedByCUDA
+	return 0
 }

@@ -21,7 +21,8 @@ type Watch struct {
 	// DTypes are by argument, or under limits.AnyTensor. A collective's are by the name of the
 	// reduction, and one that only moves data has the same under each.
 	DTypes map[string]limits.DTypes `json:"dtypes"`
-	Tall   bool                     `json:"tall"`
+	// Rank is the least that is suspect, or 0.
+	Rank int `json:"rank"`
 	// Mixed is for tensors of several dtypes, and Strided for one that is not contiguous.
 	Mixed   bool `json:"mixed"`
 	Strided bool `json:"strided"`
@@ -56,29 +57,33 @@ func watchOf(op limits.Op, rule limits.Rule) Watch {
 		watch.Op += "." + op.Overload
 	}
 	answered := []findings.Kind{findings.DType, findings.Shape, findings.Argument, findings.Layout}
-	if op.Name == attention || !slices.Contains(answered, rule.Kind) {
+	if !slices.Contains(answered, rule.Kind) {
 		return watch
 	}
-	isFrequent, refusedByCUDA := frequency(op)
 	if rule.Kind == findings.DType {
 		for argument, values := range rule.Suspects {
-			if dtypes := limits.DTypes(values) &^ refusedByCUDA; dtypes != 0 {
+			if dtypes := limits.DTypes(values) &^ refusedByCUDA(op); dtypes != 0 {
 				watch.DTypes[argument] = dtypes
 			}
 		}
 	}
-	watch.Tall = rule.Ranks>>TallRank != 0
+	if akin(boundToBackward, op) {
+		return watch
+	}
+	isFrequent := akin(frequent, op)
+	if rank := bits.TrailingZeros64(uint64(rule.Ranks)); rule.Ranks != 0 && (rank >= TallRank || !isFrequent) {
+		watch.Rank = rank
+	}
 	if !isFrequent {
 		watch.Mixed = rule.Oddities&limits.MixedDTypes != 0
 		watch.Strided = rule.Oddities&limits.Strided != 0
-		watch.Always = rule.IsUnfiltered() || rule.Oddities&limits.Empty != 0 ||
-			bits.TrailingZeros64(uint64(rule.Ranks)) < TallRank || rule.Kind != findings.DType && rule.Suspects != nil
+		watch.Always = rule.IsUnfiltered() || rule.Oddities&limits.Empty != 0 || rule.Kind != findings.DType && rule.Suspects != nil
 	}
 	return watch
 }
 
 func (w Watch) isNeeded() bool {
-	return len(w.DTypes) > 0 || w.Tall || w.Mixed || w.Strided || w.Always
+	return len(w.DTypes) > 0 || w.Rank > 0 || w.Mixed || w.Strided || w.Always
 }
 
 // sees is for a call that breaks the watch's rule. Without it, whether a call is worked around would
@@ -86,7 +91,7 @@ func (w Watch) isNeeded() bool {
 func (w Watch) sees(call limits.Call) bool {
 	return w.Mixed || w.Strided || w.Always || slices.ContainsFunc(call.Arguments, func(a limits.Argument) bool {
 		return slices.ContainsFunc(a.Tensors, func(t limits.Tensor) bool {
-			return t.DType&(w.DTypes[a.Name]|w.DTypes[limits.AnyTensor]) != 0 || w.Tall && len(t.Shape) >= TallRank
+			return t.DType&(w.DTypes[a.Name]|w.DTypes[limits.AnyTensor]) != 0 || w.Rank > 0 && len(t.Shape) >= w.Rank
 		})
 	})
 }

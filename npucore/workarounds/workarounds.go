@@ -21,7 +21,7 @@ const (
 	Fold       Way = "fold"
 	Host       Way = "cpu"
 	Strides    Way = "strides"
-	CastMask   Way = "cast_mask"
+	Plain      Way = "plain_attention"
 	Bytes      Way = "bytes"
 	Gather     Way = "gather"
 	Contiguous Way = "contiguous"
@@ -40,7 +40,7 @@ var ways = map[Way]struct {
 		"by a copy into a tensor with those strides",
 		"leave channels_last out, since it speeds nothing up on a card",
 	},
-	CastMask:   {"with the mask cast to the query's dtype", ""},
+	Plain:      {"on the card by separate ops, which keep the attention scores in memory", "keep within that limit, so that the card may fuse them"},
 	Bytes:      {"with the tensors sent as bytes", ""},
 	Contiguous: {"through contiguous copies", ""},
 	Gather: {
@@ -73,25 +73,44 @@ func Choose(target chips.Target, call limits.Call) []Plan {
 		call = asOnEveryRank(call)
 		plans = collectivePlans(judge, call)
 	}
+	return withFindings(plans, judge.failures(call))
+}
+
+func withFindings(plans []Plan, failures []findings.Finding) []Plan {
 	for i, plan := range plans {
-		for _, failure := range judge.failures(call) {
+		for _, failure := range failures {
 			plans[i].Findings = append(plans[i].Findings, plan.Way.used(failure))
 		}
 	}
 	return plans
 }
 
-// Offer adds to a call's failures that the workarounds would answer them, if they would.
-func Offer(target chips.Target, call limits.Call, found []findings.Finding) {
-	if !slices.ContainsFunc(found, fails) {
-		return
+// Mark names in a call's failures the workaround that answers them, if there is one.
+func Mark(target chips.Target, call limits.Call, found []findings.Finding) {
+	if slices.ContainsFunc(found, fails) {
+		mark(Choose(target, call), found)
 	}
-	plans := Choose(target, call)
+}
+
+func mark(plans []Plan, found []findings.Finding) {
 	for i, finding := range found {
 		if len(plans) > 0 && fails(finding) {
 			found[i].Workaround = string(plans[0].Way)
+		}
+	}
+}
+
+// Offer adds its workaround to the remedy of each marked failure. If the workarounds are on, the
+// call has passed them by, and the mark goes.
+func Offer(found []findings.Finding, areOn bool) {
+	for i, finding := range found {
+		switch {
+		case finding.Workaround == "" || !fails(finding):
+		case areOn:
+			found[i].Workaround = ""
+		default:
 			found[i].Remedy += " Or change nothing, and run with --workarounds or TORCH_NPU_GO_WORKAROUNDS=1: " +
-				"the call is then made " + ways[plans[0].Way].how + "."
+				"the call is then made " + ways[Way(finding.Workaround)].how + "."
 		}
 	}
 }

@@ -8,6 +8,9 @@ Name = Literal["builtin", "vendor"]
 _name: Name | None = None
 _is_builtin_started: Callable[[], bool] | None = None
 
+# session.Group. It is kept here because a forked child starts Go afresh.
+workarounds = {"on": False, "unasked": False}
+
 
 def name() -> Name | None:
     """None before activation, and where it has left the work to a GPU."""

@@ -10,7 +10,7 @@ from types import FrameType
 
 import torch
 
-from _torch_npu_go import core
+from _torch_npu_go import core, runtime
 
 from ._warning import AscendWarning
 
@@ -26,6 +26,7 @@ def tell_user(caller: FrameType | None, request: str, **subject: object) -> str:
     file, line = (frame.f_code.co_filename, frame.f_lineno or 0) if frame else ("<unknown>", 0)
     while caller is not None and module_of(caller).startswith("torch_npu_go.patches."):
         caller = caller.f_back
+    subject["workarounds"] = runtime.workarounds
     verdict = core.call(
         request,
         file=file,

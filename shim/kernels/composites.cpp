@@ -51,6 +51,11 @@ class WholeOp final : public Kernel {
         device = is_npu(t) ? t.device().index() : device;
       });
     }
+    // A workaround stands at BackendSelect. It works with autograd on, or hands the call back.
+    if (!has_wrapper && keys.has(DispatchKey::BackendSelect) && !InsideKernel::is_open()) {
+      return op.redispatchBoxed(
+          c10::DispatchKeySet({DispatchKey::BackendSelect, DispatchKey::PrivateUse1}), stack);
+    }
     if (!has_wrapper) {
       return Kernel::operator()(op, keys, stack);
     }

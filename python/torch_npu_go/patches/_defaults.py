@@ -1,6 +1,6 @@
 """Applies the groups that importing torch_npu_go promises."""
 
-from _torch_npu_go import core, runtime
+from _torch_npu_go import runtime
 from _torch_npu_go.import_hooks import when_imported
 
 from ._engine import groups
@@ -19,7 +19,7 @@ def apply(map_cuda: bool, workarounds: bool | None) -> None:
             lambda _: groups.apply("cuda"),
             before=lambda: groups.revert("cuda"),
         )
-    core.call("default_workarounds", unasked=workarounds is None)
+    runtime.workarounds["unasked"] = workarounds is None
     if workarounds or (map_cuda and workarounds is None):
         groups.apply("workarounds")
     elif workarounds is None:

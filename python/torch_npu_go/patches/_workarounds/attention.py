@@ -1,6 +1,7 @@
-"""scaled_dot_product_attention with a float32 mask and a 16-bit query."""
+"""scaled_dot_product_attention, which comes apart above autograd and so is met in Python."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,42 +9,78 @@ import torch
 
 from _torch_npu_go import _native
 
-from .._engine.slots import Slot, load
+from .._engine.slots import Slot
 from . import plans
 
-_NAMES = "query", "key", "value", "attn_mask"
+_NAMES = "query", "key", "value", "attn_mask", "dropout_p", "is_causal"
+_OPTIONS = "scale", "enable_gqa"
+_SYMBOLIC = -1  # limits.Symbolic
+
+_Operand = tuple[torch.dtype, tuple[int, ...]] | None
 
 
 @contextlib.contextmanager
-def cast_masks(slot: Slot) -> Iterator[None]:
-    target = slot.get()
-
-    def attend(_: object, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
-        values = dict(zip(_NAMES, args, strict=False), **kwargs or {})
-        query, mask = values.get("query"), values.get("attn_mask")
-        is_suspect = plans.is_npu(mask) and plans.is_npu(query)
-        if not is_suspect or mask.dtype in (torch.bool, query.dtype):
-            return NotImplemented
-        if load("torch.npu:is_autocast_enabled")():  # which casts them all
-            return NotImplemented
-        for plan in plans.choose("aten::scaled_dot_product_attention", values):
-            cast = _cast(mask, query.dtype)
-            if len(args) >= len(_NAMES):
-                result = target(*args[:3], cast, *args[4:], **kwargs or {})
-            else:
-                result = target(*args, **(kwargs or {}) | {"attn_mask": cast})
-            plans.note(plan)
-            return result
-        return NotImplemented
-
-    _native.intercept(target, attend, None, ())
+def watch(slot: Slot) -> Iterator[None]:
+    _native.intercept(slot.get(), _attend, None, ())
     try:
         yield
     finally:
-        _native.intercept(target, None, None, ())
+        _native.intercept(slot.get(), None, None, ())
+        _choose.cache_clear()
 
 
-def _cast(mask: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """What was finite stays so: a row that is all -1e9 attends evenly, and one of -inf does not."""
-    limits = torch.finfo(dtype)
-    return torch.where(mask == float("-inf"), mask, mask.clamp(limits.min, limits.max)).to(dtype)
+def _attend(_: object, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+    values = dict(zip(_NAMES, args, strict=False)) | (kwargs or {})
+    tensors = [values.get(name) for name in _NAMES[:4]]
+    dropout, is_causal = values.get("dropout_p", 0.0), values.get("is_causal", False)
+    with torch._C.DisableTorchFunction():
+        is_plain = all(map(_is_dense_on_card, tensors[: 3 if tensors[3] is None else 4]))
+        # Tracing must not start the device.
+        if not is_plain or not plans.npu().is_initialized() or type(is_causal) is not bool:
+            return NotImplemented
+        chosen = _choose(tuple(map(_operand, tensors)), dropout == 1, is_causal)
+    if not chosen or len(args) > len(_NAMES) or values.keys() - {*_NAMES, *_OPTIONS}:
+        return NotImplemented
+    query, key, value, mask = (None if t is None else t.to(_dtype_of(t)) for t in tensors)
+    options = {name: values[name] for name in _OPTIONS if name in values}
+    result = _plainly(query, key, value, mask, dropout, is_causal, options)
+    plans.note(chosen[0])
+    return result
+
+
+def _is_dense_on_card(value: Any) -> bool:
+    return plans.is_npu(value) and not value.is_nested
+
+
+def _dtype_of(tensor: torch.Tensor) -> torch.dtype:
+    """As autocast leaves it."""
+    npu, dtype = plans.npu(), tensor.dtype
+    is_cast = dtype.is_floating_point and dtype is not torch.float64 and npu.is_autocast_enabled()
+    return npu.get_autocast_dtype() if is_cast else dtype
+
+
+def _operand(tensor: torch.Tensor | None) -> _Operand:
+    if tensor is None:
+        return None
+    return _dtype_of(tensor), tuple([n if type(n) is int else _SYMBOLIC for n in tensor.shape])
+
+
+@functools.lru_cache(maxsize=256)
+def _choose(operands: tuple[_Operand, ...], drops_all: bool, is_causal: bool) -> list[plans.Plan]:
+    call: dict[str, Any] = {"dropout": int(drops_all), "isCausal": is_causal}
+    for name, operand in zip(("query", "key", "value", "mask"), operands, strict=True):
+        if operand is not None:
+            call[name] = {"dtype": plans.BITS[operand[0]], "shape": operand[1], "onCard": True}
+    return plans.ask("choose_attention_workarounds", call=call)
+
+
+def _plainly(
+    query: Any, key: Any, value: Any, mask: Any, dropout: float, is_causal: bool, options: Any
+) -> Any:
+    if mask is not None and mask.dtype is torch.bool:
+        mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill(~mask, float("-inf"))
+    if mask is not None and is_causal:
+        future = query.new_ones(query.size(-2), key.size(-2), dtype=torch.bool).triu(1)
+        mask, is_causal = torch.where(future, float("-inf"), mask), False
+    attend = torch.ops.aten._scaled_dot_product_attention_math
+    return attend(query, key, value, mask, dropout, is_causal, **options)[0]

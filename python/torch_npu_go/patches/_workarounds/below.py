@@ -57,9 +57,5 @@ def with_numbers_as_tensors(args: Any, places: list[int]) -> list[Any]:
 @contextlib.contextmanager
 def plainly() -> Iterator[None]:
     """For calls that stand in for a kernel's, which all that is above the kernel has seen."""
-    with (
-        torch._C.DisableTorchFunction(),
-        torch._C._DisableAutocast(),
-        torch._C._AutoDispatchBelowADInplaceOrView(),
-    ):
+    with torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
         yield

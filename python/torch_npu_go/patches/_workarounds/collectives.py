@@ -74,7 +74,7 @@ def kernel(op: Any, watches: list[Watch]) -> Callable[..., Any]:
 
     def watch_call(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         if keys.has(below.NPU) and is_suspect(args):
-            with below.plainly():
+            with below.plainly(), torch.no_grad():
                 result = _Collective(op, kind, args, kwargs).work_around()
             if result is not NotImplemented:
                 return result

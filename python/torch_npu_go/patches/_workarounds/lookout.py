@@ -18,12 +18,12 @@ import torch
 
 from _torch_npu_go import _native
 
-from .._engine.slots import Slot, load
+from .._engine.slots import Slot
 from . import collectives, ops, plans
 from .plans import Watch
 
-# What pyext/rebind_tensors.c tells of in place of a dtype.
-_TALL = 63
+# What pyext/rebind_tensors.c tells of in place of a dtype, and from which rank.
+_TALL, _TALL_RANK = 63, 9
 _KEY = "BackendSelect"
 
 
@@ -55,8 +55,10 @@ class _Lookout:
 
 def _is_due(watch: Watch, sight: int) -> bool:
     if sight == _TALL:
-        return watch["tall"]
-    is_for_any_dtype = watch["always"] or watch["mixed"] or watch["strided"]
+        return watch["rank"] >= _TALL_RANK
+    is_for_any_dtype = (
+        watch["always"] or watch["mixed"] or watch["strided"] or 0 < watch["rank"] < _TALL_RANK
+    )
     return is_for_any_dtype or any(bits >> sight & 1 for bits in watch["dtypes"].values())
 
 
@@ -66,7 +68,7 @@ _lookout: _Lookout | None = None
 
 def _hear(sight: int) -> bool:
     """Runs inside the constructor of a tensor, so nothing may be raised."""
-    if not load("torch.npu:is_initialized")():  # a traced tensor may only claim to be on a card
+    if not plans.npu().is_initialized():  # a traced tensor may only claim to be on a card
         return False
     with _lock:
         try:
@@ -91,7 +93,7 @@ def watch(_: object) -> Iterator[None]:
     _native.watch_tensors(card_key, ctypes.cast(_callback, ctypes.c_void_p).value or 0)
     lookout = _lookout = _Lookout()
     try:
-        if load("torch.npu:is_initialized")():
+        if plans.npu().is_initialized():
             for sight in _sights_so_far():
                 _hear(sight)
         yield
@@ -107,7 +109,7 @@ def _sights_so_far() -> set[int]:
     with torch._C.DisableTorchFunction():
         tensors = [t for t in gc.get_objects() if issubclass(type(t), torch.Tensor)]
         on_card = list(filter(plans.is_npu, tensors))
-        tall = {_TALL for tensor in on_card if tensor.dim() >= ops.TALL_RANK}
+        tall = {_TALL for tensor in on_card if tensor.dim() >= _TALL_RANK}
         return {plans.code_of(tensor.dtype) for tensor in on_card} | tall
 
 

@@ -45,7 +45,7 @@ def _call(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if name == "contiguous" and source.is_contiguous(memory_format=memory_format):
         return NotImplemented
     chosen = plans.choose(_OPS[name], {"memory_format": memory_format}) if name in _OPS else []
-    if name in _OPS and not chosen:
+    if not (chosen if name in _OPS else plans.are_on()):
         return NotImplemented
     left_out = "memory_format", "requires_grad"
     plain = target(*args, **{key: value for key, value in kwargs.items() if key not in left_out})

@@ -8,8 +8,6 @@ import torch
 from . import below, plans, ways
 from .plans import Watch
 
-TALL_RANK = 9
-
 
 def by_op(watches: list[Watch]) -> dict[str, list[Watch]]:
     """The watches of each overload that has a kernel on the card. The others are made of those."""
@@ -40,15 +38,15 @@ def kernel(op: Any, watches: list[Watch]) -> Callable[..., Any]:
 
 
 def _suspicion(op: Any, watches: list[Watch]) -> Callable[[Any, dict[str, Any]], bool]:
-    always, tall, mixed, strided = (
-        any(watch[test] for watch in watches) for test in ("always", "tall", "mixed", "strided")
-    )
+    always, mixed = any(w["always"] for w in watches), any(w["mixed"] for w in watches)
+    strided = any(w["strided"] for w in watches)
+    rank = min((w["rank"] for w in watches if w["rank"]), default=0)
     tested = []
     for place, argument in enumerate(op._schema.arguments):
         bits = 0
         for watch in watches:
             bits |= watch["dtypes"].get(argument.name, 0) | watch["dtypes"].get(plans.ANY_TENSOR, 0)
-        if "Tensor" in str(argument.type) and (bits or tall or mixed or strided):
+        if "Tensor" in str(argument.type) and (bits or rank or mixed or strided):
             tested.append((place, argument.name, plans.dtypes_in(bits)))
 
     def is_suspect(args: Any, kwargs: dict[str, Any]) -> bool:
@@ -61,7 +59,7 @@ def _suspicion(op: Any, watches: list[Watch]) -> Callable[[Any, dict[str, Any]],
                     first = first or dtype
                     if (
                         dtype in dtypes
-                        or (tall and tensor.dim() >= TALL_RANK)
+                        or (rank and tensor.dim() >= rank)
                         or (mixed and dtype is not first)
                         or (strided and not tensor.is_contiguous())
                     ):

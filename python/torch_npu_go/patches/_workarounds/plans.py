@@ -6,14 +6,13 @@ import functools
 import math
 import sys
 from collections.abc import Iterator
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import torch
 
 from _torch_npu_go import core, runtime
 
 from ..._user_line import tell_user
-from .._engine.slots import load
 
 
 class Plan(TypedDict):
@@ -27,11 +26,29 @@ class Plan(TypedDict):
 class Watch(TypedDict):
     op: str
     dtypes: dict[str, int]
-    tall: bool
+    rank: int
     mixed: bool
     strided: bool
     always: bool
     form: int
+
+
+class _Tensor(NamedTuple):
+    dtype: int
+    onCard: bool = False  # noqa: N815 - Go's name
+    shape: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+
+
+class _Argument(NamedTuple):
+    """As shim/launch/record.cpp describes one."""
+
+    name: str
+    given: bool = True
+    tensors: tuple[_Tensor, ...] = ()
+    integers: tuple[int, ...] = ()
+    real: float = 0
+    text: str = ""
 
 
 # In a watch's dtypes, for any argument.
@@ -54,11 +71,12 @@ def dtypes_in(bits: int) -> frozenset[torch.dtype]:
 
 @contextlib.contextmanager
 def serve(_: object) -> Iterator[None]:
-    core.call("set_workarounds", on=True)
+    runtime.workarounds["on"] = True
     try:
         yield
     finally:
-        core.call("set_workarounds", on=False)
+        runtime.workarounds["on"] = False
+        _choose.cache_clear()
 
 
 def is_npu(value: object) -> bool:
@@ -72,15 +90,24 @@ def tensors_in(value: object) -> list[torch.Tensor]:
 
 
 def watches() -> list[Watch]:
-    return list(core.call("workaround_watches", chip=_chip()))
+    return ask("workaround_watches")
 
 
 def choose(op: str, arguments: dict[str, Any]) -> list[Plan]:
     """The ways to make a call, from the best. There is none for one that the card takes."""
     if (shim := _shim()) and shim.is_inside_kernel():
         return []  # it is no call of the card's
-    described = [_argument(name, value) for name, value in arguments.items()]
-    return core.call("choose_workarounds", chip=_chip(), op=op, arguments=described) or []
+    return _choose(op, tuple([_argument(name, value) for name, value in arguments.items()]))
+
+
+@functools.lru_cache(maxsize=1024)
+def _choose(op: str, arguments: tuple[_Argument, ...]) -> list[Plan]:
+    described = [a._asdict() | {"tensors": [t._asdict() for t in a.tensors]} for a in arguments]
+    return ask("choose_workarounds", op=op, arguments=described)
+
+
+def ask(function: str, **subject: object) -> list[Any]:
+    return core.call(function, chip=_chip(), workarounds=runtime.workarounds, **subject) or []
 
 
 def note(plan: Plan) -> None:
@@ -89,7 +116,15 @@ def note(plan: Plan) -> None:
 
 @functools.cache
 def _chip() -> str:
-    return str(load("torch.npu:get_device_name")())
+    return str(npu().get_device_name())
+
+
+def npu() -> Any:
+    return torch.npu  # type: ignore[attr-defined]
+
+
+def are_on() -> bool:
+    return bool(core.call("works_around", workarounds=runtime.workarounds))
 
 
 def _shim() -> Any:
@@ -103,30 +138,25 @@ def _builtin_shim() -> Any:
     return shim
 
 
-def _argument(name: str, value: object) -> dict[str, Any]:
-    """As shim/launch/record.cpp describes it."""
+def _argument(name: str, value: object) -> _Argument:
+    if isinstance(value, torch.Tensor):
+        return _Argument(name, tensors=(_tensor(value),))
+    if isinstance(value, list | tuple):
+        integers = tuple([int(item) for item in value if isinstance(item, int)])
+        return _Argument(name, tensors=tuple(map(_tensor, tensors_in(value))), integers=integers)
     if isinstance(value, torch.dtype | torch.memory_format | torch.layout):
         value = code_of(value)
-    items = value if isinstance(value, list | tuple) else [value]
-    return {
-        "name": name,
-        "given": value is not None,
-        "tensors": [_tensor(tensor) for tensor in tensors_in(value)],
-        "integers": [int(item) for item in items if isinstance(item, int) and item < 2**63],
-        "real": float(value) if isinstance(value, int | float) and math.isfinite(value) else 0,
-        "text": value if isinstance(value, str) else "",
-    }
+    if isinstance(value, int) and value < 2**63:
+        return _Argument(name, integers=(int(value),), real=float(value))
+    if isinstance(value, float) and math.isfinite(value):
+        return _Argument(name, real=value)
+    return _Argument(name, given=value is not None, text=value if isinstance(value, str) else "")
 
 
-def _tensor(tensor: torch.Tensor) -> dict[str, Any]:
+def _tensor(tensor: torch.Tensor) -> _Tensor:
     dtype = tensor.dtype
     if not is_npu(tensor) or tensor.layout is not torch.strided or tensor.is_nested:
-        return {"dtype": BITS[dtype]}
+        return _Tensor(BITS[dtype])
     if dtype in _HALVED and (shim := _shim()) and shim.is_downcast(tensor):
         dtype = _HALVED[dtype]
-    # To read a symbolic size would fix it for the compiler.
-    shape, strides = (
-        [n if isinstance(n, int) else 2 for n in numbers]
-        for numbers in (tensor.shape, tensor.stride())
-    )
-    return {"dtype": BITS[dtype], "onCard": True, "shape": shape, "strides": strides}
+    return _Tensor(BITS[dtype], True, tensor.shape, tensor.stride())

@@ -88,7 +88,13 @@ def _widen(call: Call, plan: Plan) -> Any:
         return NotImplemented
     narrower, (wider,) = plans.dtypes_in(plan["narrower"]), plans.dtypes_in(plan["wider"])
     staged = call.staged(plan["operands"], lambda t: t.to(wider) if t.dtype in narrower else t)
-    result = call.finish(staged, call.run(staged), lambda t: t)
+    try:
+        wide = call.run(staged)
+    except torch.cuda.OutOfMemoryError:
+        raise
+    except RuntimeError:  # as where the dtype of out= no longer fits
+        return NotImplemented
+    result = call.finish(staged, wide, lambda t: t)
     dtypes = (tensor.dtype for tensor in plans.tensors_in(expected))
     return _mapped(lambda t: t.to(next(dtypes)), result)
 
