@@ -4,5 +4,5 @@ import subprocess
 import sys
 
 subprocess.run([sys.executable, "-m", "bench.collectives", *sys.argv[1:]], check=True)
-for part in ("open_mpi", "fsdp", "device", "mapping", "processes", "scaling"):
+for part in ("open_mpi", "fsdp", "device", "mapping", "workarounds", "processes", "scaling"):
     subprocess.run([sys.executable, "-m", f"bench.{part}"], check=True)

@@ -42,10 +42,12 @@ func Watches(target chips.Target) []Watch {
 				watches = append(watches, watch)
 			}
 		case limits.HCCL:
-			collectives = append(collectives, op)
+			if !slices.Contains(collectives, op) {
+				collectives = append(collectives, op)
+			}
 		}
 	}
-	for _, op := range slices.Compact(collectives) {
+	for _, op := range collectives {
 		watches = append(watches, collectiveWatches(target, op)...)
 	}
 	return watches

@@ -1,0 +1,47 @@
+"""The stand-in for CANN only copies bytes, so a right value shows that no kernel was asked for."""
+
+import pytest
+import torch
+
+import torch_npu_go
+from torch_npu_go import AscendWarning
+
+HAS_KERNELS_IN_PYTHON = torch.__version__ >= "2.4"
+
+
+def test_float64_goes_to_the_cpu_with_its_gradient_and_a_warning_for_the_line():
+    x = torch.rand(2, 3, dtype=torch.float64, requires_grad=True)
+    on_card, seed = x.detach().cuda().requires_grad_(), torch.rand(2, 3, dtype=torch.float64)
+    if HAS_KERNELS_IN_PYTHON:
+        with pytest.warns(AscendWarning, match="needs a workaround: silu.*Ascend910B3") as caught:
+            result = torch.nn.functional.silu(on_card)
+            result.backward(seed.cuda())
+        assert {warning.filename for warning in caught} == {__file__}
+        expected = torch.nn.functional.silu(x)
+        expected.backward(seed)
+        assert torch.equal(result.cpu(), expected) and torch.equal(on_card.grad.cpu(), x.grad)
+
+
+def test_channels_last_is_refused_by_the_vendor_and_made_with_its_strides():
+    def make():
+        return torch.empty(2, 3, 4, 5, device="cuda", memory_format=torch.channels_last)
+
+    with pytest.warns(AscendWarning, match="needs a workaround: empty with channels_last"):
+        assert make().stride() == (60, 1, 15, 3)
+    torch_npu_go.patches.revert("workarounds")
+    try:
+        with pytest.raises(RuntimeError, match="Contiguous is supported"):
+            make()
+    finally:
+        torch_npu_go.patches.apply("workarounds")
+
+
+def test_the_vendors_tensors_start_the_watch_of_their_ops():
+    def is_watched(op):
+        return torch._C._dispatch_has_kernel_for_dispatch_key(op, "BackendSelect")
+
+    flat = torch.ones(512).cuda()
+    assert not is_watched("aten::copy_")
+    flat.view([2] * 9)
+    assert is_watched("aten::copy_") == HAS_KERNELS_IN_PYTHON
+    assert torch.equal(flat.cpu() * 2, torch.full([512], 2.0))
