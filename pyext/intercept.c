@@ -1,6 +1,6 @@
 // Lets Python see some calls of a function or method that is written in C. The object stays the
-// same, since __torch_function__, dynamo and TorchScript all know torch's functions by identity, and
-// other calls never enter Python. Everything here runs under the GIL.
+// same, since __torch_function__, dynamo and TorchScript all know torch's functions by identity,
+// and other calls never enter Python. Everything here runs under the GIL.
 #define Py_LIMITED_API 0x030A0000
 #include "intercept.h"
 

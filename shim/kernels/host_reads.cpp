@@ -19,9 +19,7 @@ void host_collective(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                      torch::jit::Stack* stack) {
   judge_host_reads(op.schema().name().c_str(),
                    torch::jit::last(*stack, op.schema().arguments().size()));
-  op.redispatchBoxed(
-      keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect),
-      stack);
+  op.redispatchBoxed(keys & c10::after_autograd_keyset, stack);
 }
 
 }  // namespace
@@ -30,7 +28,8 @@ void register_host_reads() {
   for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::AutogradCPU}) {
     library("aten", key).impl("resolve_neg", TORCH_FN(resolve_neg));
   }
-  torch::Library& collectives = library("c10d", c10::DispatchKey::BackendSelect);
+  // BackendSelect is the workarounds'. These ops have no derivative to displace.
+  torch::Library& collectives = library("c10d", c10::DispatchKey::AutogradCPU);
   for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames()) {
     if (name.name.rfind("c10d::", 0) == 0) {
       collectives.impl(c10::toString(name).c_str(),

@@ -126,7 +126,9 @@ def attempt(call):
 
 def differs(op, got, expected):
     if torch.Tag.nondeterministic_seeded in op.tags:
-        got, expected = ([(t.shape, t.dtype) for t in side if torch.is_tensor(t)] for side in (got, expected))
+        got, expected = (
+            [(t.shape, t.dtype) for t in side if torch.is_tensor(t)] for side in (got, expected)
+        )
         return got != expected and f"{got} is not {expected}"
     is_rough = any(getattr(t, "dtype", None) in (torch.float16, torch.bfloat16) for t in expected)
     slack = {"atol": 0.05, "rtol": 0.05} if is_rough else {}

@@ -55,7 +55,11 @@ def watched_ops():
 @fresh(**ON)
 def test_channels_last_gives_cudas_strides():
     warnings.simplefilter("ignore", AscendWarning)
-    for form, shape in (LAST, (2, 3, 4, 5)), (LAST, (2, 1, 4, 1)), (torch.channels_last_3d, [2] * 5):
+    for form, shape in (
+        (LAST, (2, 3, 4, 5)),
+        (LAST, (2, 1, 4, 1)),
+        (torch.channels_last_3d, [2] * 5),
+    ):
         x = torch.rand(shape)
         asked = {"memory_format": form}
         for call in (
@@ -175,7 +179,7 @@ def test_what_cuda_refuses_is_still_refused_and_draws_no_warning():
     square = torch.ones(2, 2, dtype=torch.float64)
     with pytest.raises(RuntimeError, match="cannot be multiplied"):
         square.cuda() @ torch.ones(3, 3, dtype=torch.float64).cuda()
-    with pytest.raises(RuntimeError, match="same device|--workarounds|DT_DOUBLE"):
+    with pytest.raises(RuntimeError, match=r"same device|DT_DOUBLE"):
         square.cuda() @ square
     with pytest.raises(RuntimeError, match="can't be cast"):
         torch.ones(2, dtype=torch.int16).cuda().exp_()
@@ -243,7 +247,9 @@ def test_each_line_warns_once_and_says_whether_to_act(strict):
 
 
 def test_strict_mode_that_a_script_chooses_after_the_import_is_a_bare_card():
-    assert "run with --workarounds" in run_fresh(warnings_of_a_loop, env={"TORCH_NPU_GO_STRICT": "1"})
+    assert "run with --workarounds" in run_fresh(
+        warnings_of_a_loop, env={"TORCH_NPU_GO_STRICT": "1"}
+    )
 
 
 SCRIPT = "import torch; torch.ones(2, dtype=torch.float64, device='npu').tanh()"

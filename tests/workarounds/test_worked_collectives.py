@@ -1,4 +1,4 @@
-"""Collectives that HCCL refuses: strict mode raises, and with workarounds gives the formula's values."""
+"""Collectives that HCCL refuses: strict mode raises, and the workarounds give a formula's values."""
 
 import warnings
 
@@ -115,7 +115,9 @@ def data_parallel(rank):
 
     rows = everyones(torch.int64, 4, 2).double()
     model = torch.nn.parallel.DistributedDataParallel(layer().npu())
-    assert_close(gradient(model, rows[rank].npu()).cpu(), gradient(layer(), rows), rtol=1e-12, atol=0)
+    assert_close(
+        gradient(model, rows[rank].npu()).cpu(), gradient(layer(), rows), rtol=1e-12, atol=0
+    )
 
 
 def moves(rank, dtype):
@@ -148,7 +150,11 @@ def ring(rank, batched):
 
 def into_columns(rank, async_op):
     whole = torch.zeros(2, 2 * RANKS).npu()
-    finish(dist.all_gather(list(whole.chunk(RANKS, 1)), of(rank, torch.float32, 2, 2).npu(), async_op=async_op))
+    finish(
+        dist.all_gather(
+            list(whole.chunk(RANKS, 1)), of(rank, torch.float32, 2, 2).npu(), async_op=async_op
+        )
+    )
     same(whole, torch.cat(list(everyones(torch.float32, 2, 2)), 1))
 
 
@@ -196,7 +202,7 @@ def refuse_each(rank):
     torch_npu_go.patches.revert("workarounds")
     for case, *arguments in CASES:
         if case is not coalesced and (case, *arguments) != (ring, True):  # these would stay open
-            with pytest.raises(RuntimeError, match="HCCL(.|\n)*run with --workarounds"):
+            with pytest.raises(RuntimeError, match=r"HCCL(.|\n)*run with --workarounds"):
                 case(rank, *arguments)
 
 

@@ -153,9 +153,9 @@ class _Collective(Call):
             parts = [[t.reshape(ranks, -1)[r] for t in self.inputs] for r in range(ranks)]
         else:
             return NotImplemented
-        if collective == "reduce_scatter":
-            if len(parts) != ranks or [part.numel() for part in parts[rank]] != sizes:
-                return NotImplemented
+        scatters = collective == "reduce_scatter"
+        if scatters and (len(parts) != ranks or [part.numel() for part in parts[rank]] != sizes):
+            return NotImplemented
         if self.code == _PREMUL_SUM:
             parts = [[tensor * factor for tensor in part] for part in parts]
         pieces = [[_bytes_of(t.contiguous()).view(-1) for t in part] for part in parts]
@@ -163,7 +163,7 @@ class _Collective(Call):
         received = self.inputs[0].new_empty(ranks, sum(sizes))
         landing, group = _bytes_of(received).view(-1), self.values["process_group"]
         options = {"async_op": self.values["async_op"]} if "async_op" in self.values else {}
-        if collective == "reduce_scatter":
+        if scatters:
             counts = [sum(piece.numel() for piece in part) for part in pieces]
             work = torch.ops.c10d.alltoall_base_(
                 *(landing, sent, group, [counts[rank]] * ranks, counts),
@@ -211,7 +211,9 @@ def _reduced(rows: torch.Tensor, reduction: str | None) -> torch.Tensor:
         rows = rows.float()
     elif rows.dtype in (torch.bool, torch.uint8, torch.int8, torch.int16):
         rows = rows.int()
-    combine = {"PRODUCT": torch.mul, "MIN": torch.minimum, "MAX": torch.maximum}.get(reduction or "")
+    combine = {"PRODUCT": torch.mul, "MIN": torch.minimum, "MAX": torch.maximum}.get(
+        reduction or ""
+    )
     result, *others = rows.unbind()
     for row in others:
         result = (combine or torch.add)(result, row)

@@ -1,4 +1,4 @@
-"""Describes a call to Go, and notes the plan that was carried out. The fields are described there."""
+"""Describes a call to Go, and notes the plan that was carried out. Go explains the fields."""
 
 import contextlib
 import ctypes
@@ -35,7 +35,7 @@ class Watch(TypedDict):
 
 class _Tensor(NamedTuple):
     dtype: int
-    onCard: bool = False  # noqa: N815 - Go's name
+    onCard: bool = False
     shape: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
 
