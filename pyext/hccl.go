@@ -58,6 +58,9 @@ func npuHcclCreate(config *C.npu_hccl_config, handle *unsafe.Pointer) (failure *
 	if hccl.SpansHosts(members) {
 		config.spans_hosts = 1
 	}
+	if config.buffer_megabytes > 0 {
+		hccl.GroupBuffers = settings.BuffersOf(int64(config.buffer_megabytes))
+	}
 	hasFindings := (*int32)(config.has_findings)
 	group, err := collective.New(collective.Config{
 		Name:           C.GoString(config.name),
@@ -70,9 +73,14 @@ func npuHcclCreate(config *C.npu_hccl_config, handle *unsafe.Pointer) (failure *
 		Order: collective.CardOrder{
 			Patience:  collective.Patience(machine.Strict),
 			Strict:    machine.Strict,
-			OneStream: hccl.PairBuffer == 0,
+			OneStream: hccl.PairBuffers == 0,
 			Found:     func() { atomic.StoreInt32(hasFindings, 1) },
 		},
+		Buffers: collective.Buffers{Group: hccl.GroupBuffers, Pair: hccl.PairBuffers, Charge: func(card int, bytes int64) {
+			if npus := process.Started(); npus != nil {
+				npus.ChargeCommunicator(card, bytes)
+			}
+		}},
 	}, host)
 	if err == nil {
 		*handle = pointer.Save(group)

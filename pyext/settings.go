@@ -1,6 +1,12 @@
 package main
 
-import "torchnpugo/npucore/settings"
+import (
+	"torchnpugo/npucore/alloc"
+	"torchnpugo/npucore/device"
+	"torchnpugo/npucore/findings"
+	"torchnpugo/npucore/session"
+	"torchnpugo/npucore/settings"
+)
 
 type visibleDevices struct {
 	Count    int      `json:"count"`
@@ -26,5 +32,31 @@ func init() {
 			return nil, err
 		}
 		return append([]string{}, npus.Settings().Warnings...), nil
+	})
+	exposeOnDevices("judge_start_settings", func(npus *device.Runtime, origin session.Origin) (findings.Verdict, error) {
+		return process.Note(origin, npus.Settings().Refusals), nil
+	})
+	// Making a group starts the devices only if there is something to report.
+	expose("judge_group_settings", func(origin session.Origin) (findings.Verdict, error) {
+		machine, err := process.Machine()
+		found := settings.RefusalsOfGroup(machine.Chip, environment())
+		if err == nil && found != nil {
+			if _, err = process.Start(); err == nil {
+				return process.Note(origin, found), nil
+			}
+		}
+		return findings.Verdict{}, err
+	})
+	exposeOnDevices("judge_reconfigure_settings", func(npus *device.Runtime, a struct {
+		session.Origin
+		Settings string
+	}) (findings.Verdict, error) {
+		config := npus.Settings().Allocator
+		npus.EachAllocator(func(_ int, allocator *alloc.Allocator) { config = allocator.Config })
+		config, err := settings.Reconfigure(config, "settings", a.Settings)
+		if err != nil {
+			return findings.Verdict{}, err
+		}
+		return process.Note(a.Origin, settings.RefusalsOfReconfigure(npus.Chip(), a.Settings, config)), nil
 	})
 }

@@ -16,6 +16,8 @@ type Source interface {
 type Allocator struct {
 	// Config may be changed between calls.
 	Config Config
+	// Outside is how much of the capacity others hold. It may be changed between calls.
+	Outside int64
 
 	name     string
 	capacity int64

@@ -13,8 +13,10 @@ import (
 
 var errFull = errors.New("the device is full")
 
-// Available returns the bytes that no segment holds, and the capacity.
-func (a *Allocator) Available() (free, total int64) { return a.capacity - a.reserved(), a.capacity }
+// Available returns the bytes that nobody holds, and the capacity.
+func (a *Allocator) Available() (free, total int64) { return a.free(), a.capacity }
+
+func (a *Allocator) free() int64 { return max(0, a.capacity-a.Outside-a.reserved()) }
 
 func (a *Allocator) reserved() int64 { return a.stats.ReservedBytes.All.Current }
 
@@ -43,7 +45,7 @@ func (a *Allocator) grow(into *pool, stream, size int64) (*Block, error) {
 }
 
 func (a *Allocator) reserve(s segment) (*Block, error) {
-	if a.reserved()+s.size > a.allowed() {
+	if a.reserved()+s.size > a.allowed() || s.size > a.free() {
 		return nil, errFull
 	}
 	address, err := a.source.Map(s.size)
@@ -74,7 +76,7 @@ func (a *Allocator) outOfMemory(size int64, cause error) error {
 	}
 	// Libraries that search for a batch size match on this wording.
 	figures := fmt.Sprintf("%s; %s total capacity; %s already allocated; %s current active; %s free; %s%s reserved in total by PyTorch",
-		a.name, format(a.capacity), format(inUse), format(inUse), format(a.capacity-a.reserved()), limit, format(a.reserved()))
+		a.name, format(a.capacity), format(inUse), format(inUse), format(a.free()), limit, format(a.reserved()))
 	return errkind.OutOfMemory.Errorf("NPU out of memory. Tried to allocate %s (%s). "+
 		"If far more is reserved than allocated, the memory is fragmented: "+
 		"try expandable_segments:True or max_split_size_mb in PYTORCH_NPU_ALLOC_CONF", format(size), figures)

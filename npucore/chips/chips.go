@@ -25,7 +25,7 @@ type Chip struct {
 	Name        string // the SoC string, as get_device_name gives it
 	SocVersion  int    // the vendor's number, which libraries compare against ranges
 	Family      Family
-	Memory      int64 // bytes that PyTorch can use, which is less than is fitted
+	Memory      int64 // bytes that PyTorch can use, where a log says so; else those fitted
 	CubeCores   int
 	VectorCores int
 	L2Cache     int64
@@ -48,46 +48,10 @@ func (c Chip) Padding() int64 {
 // DefaultName names the chip in use when none is chosen.
 const DefaultName = "Ascend910B3"
 
-const (
-	mib = 1 << 20
-	// The vendor takes every name that starts like this for an A5.
-	a5Prefix = "Ascend950"
-)
+// The vendor takes every name that starts like this for an A5.
+const a5Prefix = "Ascend950"
 
-// docs/settings.md says which of these figures are estimates.
-var table = []Chip{
-	{"Ascend910A", 102, Ascend910, 32768 * mib, 32, 32, 32 * mib},
-	{"Ascend910ProA", 101, Ascend910, 32768 * mib, 32, 32, 32 * mib},
-	{"Ascend910PremiumA", 100, Ascend910, 32768 * mib, 32, 32, 32 * mib},
-	{"Ascend910B", 104, Ascend910, 32768 * mib, 30, 30, 32 * mib},
-	{"Ascend910ProB", 103, Ascend910, 32768 * mib, 30, 30, 32 * mib},
-	{"Ascend310P1", 200, Ascend310P, 44280 * mib, 8, 7, 16 * mib},
-	{"Ascend310P2", 201, Ascend310P, 44280 * mib, 8, 7, 16 * mib},
-	{"Ascend310P3", 202, Ascend310P, 44280 * mib, 8, 7, 16 * mib},
-	{"Ascend310P4", 203, Ascend310P, 44280 * mib, 8, 7, 16 * mib},
-	{"Ascend310P5", 204, Ascend310P, 44280 * mib, 8, 7, 16 * mib},
-	{"Ascend310P7", 205, Ascend310P, 44280 * mib, 8, 7, 16 * mib},
-	{"Ascend310B1", 240, Ascend310B, 12288 * mib, 1, 1, 4 * mib},
-	{"Ascend310B2", 241, Ascend310B, 12288 * mib, 1, 1, 4 * mib},
-	{"Ascend310B3", 242, Ascend310B, 12288 * mib, 1, 1, 4 * mib},
-	{"Ascend310B4", 243, Ascend310B, 12288 * mib, 1, 1, 4 * mib},
-	{"Ascend910B1", 220, A2, 62432 * mib, 24, 48, 192 * mib},
-	{"Ascend910B2", 221, A2, 62432 * mib, 24, 48, 192 * mib},
-	{"Ascend910B2C", 222, A2, 62432 * mib, 24, 48, 192 * mib},
-	{"Ascend910B3", 223, A2, 62432 * mib, 20, 40, 192 * mib},
-	{"Ascend910B4", 224, A2, 30208 * mib, 20, 40, 96 * mib},
-	{"Ascend910B4-1", 225, A2, 62432 * mib, 20, 40, 96 * mib},
-	{"Ascend910_9391", 250, A3, 62740 * mib, 24, 48, 192 * mib},
-	{"Ascend910_9392", 251, A3, 62740 * mib, 24, 48, 192 * mib},
-	{"Ascend910_9381", 252, A3, 62740 * mib, 24, 48, 192 * mib},
-	{"Ascend910_9382", 253, A3, 62740 * mib, 24, 48, 192 * mib},
-	{"Ascend910_9372", 254, A3, 62740 * mib, 20, 40, 192 * mib},
-	{"Ascend910_9362", 255, A3, 62740 * mib, 20, 40, 192 * mib},
-	{"Ascend910_9363", 256, A3, 62740 * mib, 20, 40, 192 * mib},
-	{a5Prefix, 260, A5, 98304 * mib, 32, 64, 128 * mib},
-}
-
-// All lists the known chips.
+// All lists the known chips, with one for all the variants of the 950.
 func All() []Chip { return slices.Clone(table) }
 
 // Find looks a chip up as people write it: "Ascend910B3", "ascend 910b3" or "910B3".
@@ -98,11 +62,22 @@ func Find(name string) (Chip, bool) {
 			return chip, true
 		}
 		if variant, ok := strings.CutPrefix(wanted, model(a5Prefix)); ok && chip.Family == A5 && isVariant(variant) {
-			chip.Name += variant
-			return chip, true
+			return asVariant(chip, variant), true
 		}
 	}
 	return Chip{}, false
+}
+
+// asVariant leaves the figures of the plain 950 to a variant that has no platform file.
+func asVariant(chip Chip, suffix string) Chip {
+	chip.Name = a5Prefix + suffix
+	for _, v := range a5Variants {
+		if strings.EqualFold(v.suffix, suffix) {
+			chip.Name, chip.Memory, chip.L2Cache = a5Prefix+v.suffix, v.memoryGiB*gib, v.l2MiB*mib
+			chip.CubeCores, chip.VectorCores = v.cubeCores, 2*v.cubeCores
+		}
+	}
+	return chip
 }
 
 func model(name string) string {

@@ -34,3 +34,19 @@ func TestAbilitiesFollowTheFamily(t *testing.T) {
 		assert.Equal(t, want, []any{chip.BF16(), chip.Saturates(), chip.Padding(), chip.SocVersion}, name)
 	}
 }
+
+func TestFiguresAreThoseOfThePlatformFiles(t *testing.T) {
+	for name, want := range map[string][]int64{
+		"Ascend910A":       {32 << 30, 32, 0, 33554432},
+		"Ascend310P1":      {24000000000, 10, 8, 16777216},
+		"Ascend910_9363":   {34359738368, 20, 40, 176160768},
+		"Ascend950DT_9591": {154618822656, 36, 72, 134217728},
+		"Ascend950PR_957b": {120259084288, 28, 56, 117440512},
+		"Ascend950PR_950z": {25769803776, 4, 8, 16777216},
+		"Ascend950XY":      {103079215104, 32, 64, 134217728},
+	} {
+		chip, _ := Find(strings.ToLower(name))
+		assert.Equal(t, name, chip.Name)
+		assert.Equal(t, want, []int64{chip.Memory, int64(chip.CubeCores), int64(chip.VectorCores), chip.L2Cache}, name)
+	}
+}

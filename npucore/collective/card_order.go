@@ -113,8 +113,9 @@ func (g *Group) placeLocked(p *pending) {
 
 // A pair is what this rank knows of its transfers with another.
 type pair struct {
-	plainCalls uint64
-	unordered  bool // a grouped call has made the count meaningless
+	hasCommunicator bool
+	plainCalls      uint64
+	unordered       bool // a grouped call has made the count meaningless
 	// A send that is part of a hang can finish only if we take it before its recv is posted.
 	takesEarly bool
 	early      []earlyMessage
@@ -212,10 +213,10 @@ func inSameOrder(recv, send *header) bool {
 }
 
 func (g *Group) foundLocked(h hang, calls ...string) {
-	text := h.opening + "\n  " + strings.Join(calls, "\n  ")
-	g.keepFinding(h, text)
+	finding := h.finding(h.opening + "\n  " + strings.Join(calls, "\n  "))
+	g.keep(finding)
 	if g.Order.Strict {
-		g.failLocked(text + "\n" + h.remedy + " (Raised because TORCH_NPU_GO_STRICT is on.)")
+		g.failLocked(finding.StrictError())
 	} else {
 		g.stopHolding()
 	}
@@ -225,15 +226,19 @@ func (g *Group) foundLocked(h hang, calls ...string) {
 func (g *Group) noteHang(notice string) {
 	for _, h := range []hang{crossedCalls, mixedManners} {
 		if text, _, found := strings.Cut(notice, "\n"+h.remedy); found && g.Order.Found != nil {
-			g.keepFinding(h, text)
+			g.keep(h.finding(text))
 		}
 	}
 }
 
-func (g *Group) keepFinding(h hang, text string) {
+func (h hang) finding(text string) findings.Finding {
+	finding := findings.New(findings.Collective, "hccl:send", h.rule, text)
+	finding.Remedy = h.remedy
+	return finding
+}
+
+func (g *Group) keep(finding findings.Finding) {
 	if len(g.findings) < mostFindings && g.err == nil {
-		finding := findings.New(findings.Collective, "hccl:send", h.rule, text)
-		finding.Remedy = h.remedy
 		g.findings = append(g.findings, finding)
 		g.Order.Found()
 	}

@@ -51,7 +51,8 @@ type Config struct {
 	ExecTimeout    time.Duration // a second such limit, or 0
 	ConnectTimeout time.Duration // the limit for a peer that has made no call yet
 
-	Order CardOrder
+	Order   CardOrder
+	Buffers Buffers
 
 	// StageSize replaces the size of a round, so that small tests reach many rounds.
 	StageSize int
@@ -93,6 +94,10 @@ type Group struct {
 	openBatches map[uint64]bool
 	findings    []findings.Finding
 	search      searcher
+
+	// See buffers.go.
+	hasCommunicator bool
+	charges         []charge
 }
 
 type peer struct {
@@ -215,6 +220,7 @@ func (g *Group) Post(call Call) (Ticket, error) {
 	p.extension, p.claimed, g.unclaimed = g.extension, g.unclaimed, 0
 	p.header.sequence = q.posted
 	g.placeLocked(p)
+	g.chargeLocked(p)
 	if q.calls = append(q.calls, p); len(q.calls) == 1 {
 		g.busy = append(g.busy, index)
 	}
@@ -298,6 +304,7 @@ func (g *Group) Close() {
 	g.mu.Lock()
 	again := g.closed
 	g.closed = true
+	g.refundLocked()
 	if g.err == nil {
 		g.stopLocked(errkind.Distributed.Errorf("hccl group %q has been destroyed", g.Name))
 	}

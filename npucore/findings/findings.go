@@ -24,6 +24,7 @@ const (
 	SlowCore           Kind = "slow_core"
 	Result             Kind = "result"
 	Interface          Kind = "interface"
+	Setting            Kind = "setting"
 	StreamRace         Kind = "stream_race"
 	MemoryReuse        Kind = "memory_reuse"
 	UnwaitedCollective Kind = "unwaited_collective"
@@ -78,6 +79,7 @@ var kinds = map[Kind]struct {
 	SlowCore:           {Slows, "Keep it out of the hot path, or cast to a dtype that the AI cores take."},
 	Result:             {Changes, "Allow for the difference when you compare with a GPU."},
 	Interface:          {Fails, "Call it as the vendor's torch_npu does."},
+	Setting:            {Fails, "Change the setting."},
 	StreamRace:         {Corrupts, "Make the later stream wait for the earlier one, with wait_stream or wait_event."},
 	MemoryReuse:        {Corrupts, "Call tensor.record_stream(stream) for each other stream that uses the tensor, or wait for that stream before freeing it."},
 	UnwaitedCollective: {Corrupts, "Call wait() on the collective's work before touching its tensors."},
@@ -108,6 +110,11 @@ func (k Kind) Effect() Effect { return kinds[k].effect }
 func (f Finding) Headline() string { return effects[f.Effect].preamble + f.Message }
 
 func (f Finding) String() string { return f.Headline() + "\n" + f.Remedy }
+
+// StrictError is the text of the error that strict mode makes of a finding.
+func (f Finding) StrictError() string {
+	return f.Message + "\n" + f.Remedy + " (Raised because TORCH_NPU_GO_STRICT is on.)"
+}
 
 // Site is a line of the user's.
 type Site struct {

@@ -44,7 +44,7 @@ func (l *Log) Note(site Site, found []Finding, strict bool) (verdict Verdict) {
 			}
 		case effects[finding.Effect].gravity == fatal:
 			if verdict.Error == "" {
-				verdict.Error = text + " (Raised because TORCH_NPU_GO_STRICT is on.)"
+				verdict.Error = finding.StrictError()
 			}
 		case !l.warnedTexts[text]:
 			l.warnedTexts[text] = true

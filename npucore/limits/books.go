@@ -29,6 +29,7 @@ var books = []book{
 
 	{HCCL, collectivesWithRules, collectiveRules},
 	{Runtime, transferOrders, transferOrderRules},
+	{Runtime, settingsWithRules, settingRules},
 
 	{Python, pythonUses, pythonRules},
 

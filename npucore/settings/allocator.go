@@ -2,6 +2,7 @@ package settings
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"math/bits"
 	"regexp"
@@ -61,8 +62,11 @@ var options = map[string]option{
 	"pinned_max_cached_size_mb":      checks(megabytes(0, mostMegabytes), wholeMegabytes),
 }
 
-func (r *reader) allocator() alloc.Config {
-	const own, generic = "PYTORCH_NPU_ALLOC_CONF", "PYTORCH_ALLOC_CONF"
+const ownAllocatorVariable = "PYTORCH_NPU_ALLOC_CONF"
+
+// allocator also returns the options as they were written.
+func (r *reader) allocator() (alloc.Config, string) {
+	const own, generic = ownAllocatorVariable, "PYTORCH_ALLOC_CONF"
 	name := own
 	if strings.TrimSpace(r.environment[own]) == "" {
 		name = generic
@@ -72,18 +76,27 @@ func (r *reader) allocator() alloc.Config {
 	config, err := Reconfigure(alloc.DefaultConfig(), name, r.environment[name])
 	r.err = multierr.Append(r.err, err)
 	read(r, "PYTORCH_NO_NPU_MEMORY_CACHING", &config.Uncached, parseSwitch, acceptedSwitch)
-	return config
+	return config, r.environment[name]
 }
 
 // A comma inside brackets belongs to its value.
 var entryPattern = regexp.MustCompile(`(?:\[[^\]]*\]|[^,])+`)
 
+func allocatorEntries(text string) iter.Seq2[string, string] {
+	return func(yield func(key, value string) bool) {
+		for _, entry := range entryPattern.FindAllString(strings.Join(strings.Fields(text), ""), -1) {
+			if key, value, _ := strings.Cut(entry, ":"); !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
 // Reconfigure applies text, in the form of PYTORCH_NPU_ALLOC_CONF, on top of
 // config. An error calls the text by name.
 func Reconfigure(config alloc.Config, name, text string) (alloc.Config, error) {
 	changed := config
-	for _, entry := range entryPattern.FindAllString(strings.ToLower(strings.Join(strings.Fields(text), "")), -1) {
-		key, value, _ := strings.Cut(entry, ":")
+	for key, value := range allocatorEntries(strings.ToLower(text)) {
 		option, known := options[key]
 		if !known {
 			keys := strings.Join(slices.Sorted(maps.Keys(options)), ", ")

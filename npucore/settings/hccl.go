@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,8 +12,10 @@ import (
 const (
 	defaultConnectTimeout = 120 * time.Second
 	defaultExecTimeout    = 1836 * time.Second
-	defaultGroupBuffer    = 200 << 20
-	defaultPairBuffer     = 20 << 20
+	defaultGroupBuffer    = 200 // megabytes
+	defaultPairBuffer     = 20
+	// HCCL waits this much longer than it is told to. A timeout below its range gets no more.
+	connectGrace = 20 * time.Second
 )
 
 // HCCL is what a process group reads when it is created.
@@ -21,9 +24,9 @@ type HCCL struct {
 	ExecTimeout    time.Duration // 0 for no limit
 	Node           string        // torchrun's number for this host
 	RanksPerHost   int           // torchrun's count, or 0
-	// The size of a communicator's buffers, of which it has two. Plain sends have a communicator for
-	// each pair of ranks, unless PairBuffer is 0.
-	GroupBuffer, PairBuffer int64
+	// The bytes that a communicator takes. Plain sends have one for each pair of ranks, unless
+	// PairBuffers is 0.
+	GroupBuffers, PairBuffers int64
 }
 
 // SpansHosts reports whether the launcher has put these ranks of the job on several hosts.
@@ -41,10 +44,23 @@ func ParseHCCL(environment map[string]string) (HCCL, error) {
 		return timeout, ok && timeout > 0
 	}, "a positive number of seconds, such as 120")
 	read(&r, "HCCL_EXEC_TIMEOUT", &hccl.ExecTimeout, parseTimeout, "a number of seconds, such as 1836, or 0 for no limit")
-	hccl.GroupBuffer, hccl.PairBuffer = defaultGroupBuffer, defaultPairBuffer
-	read(&r, "P2P_HCCL_BUFFSIZE", &hccl.PairBuffer, megabytes(0, mostMegabytes), wholeMegabytes)
+	if hccl.ConnectTimeout >= defaultConnectTimeout {
+		hccl.ConnectTimeout += min(connectGrace, math.MaxInt64-hccl.ConnectTimeout)
+	}
+	hccl.GroupBuffers = buffers(environment, "HCCL_BUFFSIZE", defaultGroupBuffer)
+	hccl.PairBuffers = buffers(environment, "P2P_HCCL_BUFFSIZE", defaultPairBuffer)
 	return hccl, r.err
 }
+
+func buffers(environment map[string]string, name string, usual int64) int64 {
+	if size, set := (given{environment: environment}).number(name); set && size >= 0 {
+		return BuffersOf(size)
+	}
+	return BuffersOf(usual)
+}
+
+// BuffersOf returns the bytes that a communicator takes: a buffer of so many megabytes each way.
+func BuffersOf(megabytes int64) int64 { return 2 * min(megabytes, mostMegabytes) << 20 }
 
 // parseTimeout takes seconds, or a number with a unit, such as "30m".
 func parseTimeout(text string) (time.Duration, bool) {

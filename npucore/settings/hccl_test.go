@@ -11,12 +11,12 @@ import (
 func TestHCCLDefaultsAreTheVendors(t *testing.T) {
 	hccl, err := ParseHCCL(nil)
 	require.NoError(t, err)
-	assert.Equal(t, HCCL{ConnectTimeout: 120 * time.Second, ExecTimeout: 1836 * time.Second, GroupBuffer: 200 << 20, PairBuffer: 20 << 20}, hccl)
+	assert.Equal(t, HCCL{ConnectTimeout: 140 * time.Second, ExecTimeout: 1836 * time.Second, GroupBuffers: 400 << 20, PairBuffers: 40 << 20}, hccl)
 }
 
 func TestHCCLTimeoutsAsPeopleTypeThem(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"5": 5 * time.Second, " 7200 ": 2 * time.Hour, "0.5": 500 * time.Millisecond, "30 S": 30 * time.Second, "10m": 10 * time.Minute,
+		"5": 5 * time.Second, " 7200 ": 7220 * time.Second, "0.5": 500 * time.Millisecond, "30 S": 30 * time.Second, "10m": 620 * time.Second,
 	} {
 		hccl, err := ParseHCCL(map[string]string{"HCCL_CONNECT_TIMEOUT": text, "HCCL_EXEC_TIMEOUT": "0"})
 		require.NoError(t, err, text)

@@ -10,6 +10,8 @@ import (
 
 	"torchnpugo/npucore/alloc"
 	"torchnpugo/npucore/chips"
+	"torchnpugo/npucore/errkind"
+	"torchnpugo/npucore/findings"
 )
 
 // MaxDevices is the most cards that a machine can be given.
@@ -44,6 +46,8 @@ type Settings struct {
 	Machine
 	Allocator        alloc.Config
 	StreamsPerDevice int
+	// Refusals is what a card would not start with. In strict mode they are errors.
+	Refusals []findings.Finding
 }
 
 // AutoloadRequested reports whether `import torch` should activate the package.
@@ -69,7 +73,16 @@ func ParseMachine(environment map[string]string) (Machine, error) {
 func Parse(environment map[string]string) (Settings, error) {
 	machine, err := ParseMachine(environment)
 	r := reader{environment: environment, warnings: machine.Warnings}
-	all := Settings{Machine: machine, Allocator: r.allocator(), StreamsPerDevice: r.streams()}
+	allocator, written := r.allocator()
+	all := Settings{Machine: machine, Allocator: allocator, StreamsPerDevice: r.streams()}
+	if r.err == nil {
+		all.Refusals = refusals(AtStart, machine.Chip, given{environment, written, allocator})
+	}
+	for _, refusal := range all.Refusals {
+		if machine.Strict {
+			r.err = multierr.Append(r.err, errkind.Runtime.Errorf("%s: %s", refusal.Op, refusal.StrictError()))
+		}
+	}
 	all.Allocator.Padding = machine.Chip.Padding()
 	all.Warnings = r.warnings
 	return all, multierr.Append(err, r.err)

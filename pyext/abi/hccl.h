@@ -121,6 +121,7 @@ typedef struct npu_hccl_config {
   int32_t rank, size;
   const int64_t* members;  // each rank's number in the whole job
   int64_t timeout_ms;
+  int64_t buffer_megabytes;  // the group's own option, or 0
   const npu_hccl_host_api* host_api;
   void* host;           // Go releases it, even if creation fails
   int32_t spans_hosts;  // Go sets it, from what the launcher says

@@ -56,6 +56,7 @@ Group::Group(const GroupOptions& options)
       .size = static_cast<int32_t>(options.members.size()),
       .members = options.members.data(),
       .timeout_ms = options.timeout.count(),
+      .buffer_megabytes = options.buffer_megabytes,
       .host_api = host_api(),
       .host = new std::shared_ptr(host),
       .has_findings = &has_findings_,

@@ -24,6 +24,7 @@ struct GroupOptions {
   std::vector<int64_t> members;  // each rank's number in the whole job
   std::vector<int64_t> cards;    // the physical card behind each device
   std::chrono::milliseconds timeout;
+  int64_t buffer_megabytes;  // or 0
 };
 
 class Group : public std::enable_shared_from_this<Group> {

@@ -1,12 +1,11 @@
 """Calls that NCCL takes and HCCL does not. Each is a finding, and by default gives NCCL's result."""
 
-import warnings
-
 import pytest
 import torch
 import torch.distributed as dist
 
 from support.processes import run_ranks
+from support.ranks import count_findings
 
 
 def values(rank, dtype=torch.float32):
@@ -96,21 +95,47 @@ def make_attempts(rank, strict):
             with pytest.raises(RuntimeError, match=words):
                 attempt()
         else:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                assert torch.equal(attempt().cpu(), expected), words
-            # A line warns once, and two attempts share one.
-            assert "PRODUCT" in words or any(words in str(w.message) for w in caught), words
+            before = count_findings()
+            assert torch.equal(attempt().cpu(), expected), words
+            assert count_findings() == before + 1, words
 
-    channels_last = (
-        torch.arange(24.0).view(1, 2, 3, 4).mul(1 - rank).permute(0, 2, 3, 1).contiguous().npu()
-    )
-    dist.recv(channels_last.permute(0, 3, 1, 2), 0) if rank else dist.send(
-        channels_last.permute(0, 3, 1, 2), 1
-    )
-    assert channels_last.permute(0, 3, 1, 2).cpu().flatten().tolist() == list(range(24))
+    images = torch.arange(24.0).view(1, 3, 4, 2)
+    channels_last, before = (images * (1 - rank)).npu().permute(0, 3, 1, 2), count_findings()
+    dist.recv(channels_last, 0) if rank else dist.send(channels_last, 1)
+    assert count_findings() == before
+    assert torch.equal(channels_last.permute(0, 2, 3, 1).cpu(), images)
 
 
 @pytest.mark.parametrize("strict", [False, True])
 def test_what_only_nccl_takes_is_a_finding(strict):
     run_ranks(make_attempts, 2, strict, env={"TORCH_NPU_GO_STRICT": str(int(strict))}, timeout=120)
+
+
+def charged_megabytes(rank):
+    def outside():
+        free, total = torch.npu.mem_get_info()
+        return (total - free - torch.npu.memory_reserved()) >> 20
+
+    tensor, charged = torch.ones(1).npu(), [outside()]
+    group = dist.new_group()
+    for _ in range(2):
+        dist.all_reduce(tensor, group=group)
+    charged.append(outside())
+    dist.recv(tensor, 0, group) if rank else dist.send(tensor, 1, group)
+    charged.append(outside())
+    with pytest.raises(torch.OutOfMemoryError, match="total capacity"):
+        torch.empty(torch.npu.mem_get_info()[0] + (2 << 20), dtype=torch.uint8, device="npu")
+    dist.destroy_process_group(group)
+    return [*charged, outside()]
+
+
+@pytest.mark.parametrize(
+    ("env", "expected"),
+    [
+        ({}, [0, 400, 440, 0]),
+        ({"HCCL_BUFFSIZE": "50", "P2P_HCCL_BUFFSIZE": "0"}, [0, 100, 100, 0]),
+        ({"TORCH_NPU_GO_MEMORY": "64M"}, [0, 0, 0, 0]),
+    ],
+)
+def test_a_card_pays_for_its_communicators(env, expected):
+    assert run_ranks(charged_megabytes, 2, env=env) == [expected] * 2

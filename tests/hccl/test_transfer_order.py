@@ -10,10 +10,10 @@ import torch
 import torch.distributed as dist
 
 from support.processes import run_ranks
-from support.ranks import error_of
+from support.ranks import count_findings, error_of
 
 STRICT = {"TORCH_NPU_GO_STRICT": "1"}
-SMALL, LARGE = 4, 2 << 20
+SMALL, LARGE = 4, 1 << 18  # elements: within what a link holds unread, and twice that
 
 
 def exchange(way, rank, count):
@@ -82,14 +82,10 @@ def test_strict_mode_raises_on_every_rank_and_names_them(ranks):
 
 
 def leniently(rank):
-    from _torch_npu_go import core
-
     def findings_of(way, count):
-        before = sum(core.call("count_findings").values())
+        before = count_findings()
         exchange(way, rank, count)
-        dist.all_reduce(
-            new := torch.tensor(sum(core.call("count_findings").values()) - before).npu()
-        )
+        dist.all_reduce(new := torch.tensor(count_findings() - before).npu())
         return new.item()
 
     ranks = dist.get_world_size()

@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 
-import torch_npu_go  # noqa: F401
+import torch_npu_go
 from support.fresh import fresh
 
 
@@ -39,3 +39,25 @@ def test_settings_follow_the_environment_until_start_up():
 def test_descending_ids_give_no_devices_and_a_warning():
     with pytest.warns(UserWarning, match="must ascend"):
         assert torch.npu.device_count() == 0
+
+
+PAIR = "max_split_size_mb:256,expandable_segments:True"
+BOTH_NAMED = "`max_split_size_mb` cannot be enabled with `expandable_segments`"
+
+
+@fresh(TORCH_NPU_GO_STRICT="1", PYTORCH_NPU_ALLOC_CONF=PAIR)
+def test_strict_mode_refuses_the_allocator_options_that_a_card_refuses():
+    with pytest.raises(RuntimeError, match=BOTH_NAMED):
+        torch.ones(1).npu()
+    os.environ["PYTORCH_NPU_ALLOC_CONF"] = "max_split_size_mb:256"
+    assert torch.ones(1).npu().item() == 1
+    with pytest.raises(RuntimeError, match=BOTH_NAMED):
+        torch.npu.memory._set_allocator_settings("expandable_segments:True")
+    torch.npu.memory._set_allocator_settings("max_split_size_mb:128")  # the refusal changed nothing
+
+
+@fresh(TORCH_NPU_GO_STRICT="0", PYTORCH_NPU_ALLOC_CONF=PAIR)
+def test_by_default_those_options_are_a_finding():
+    with pytest.warns(torch_npu_go.AscendWarning, match=BOTH_NAMED) as caught:
+        assert torch.ones(1).npu().item() == 1
+    assert [warning.filename for warning in caught] == [__file__]

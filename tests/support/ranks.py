@@ -33,6 +33,12 @@ def error_of(function, *arguments, **keywords):
     raise AssertionError(f"{function} raised nothing")
 
 
+def count_findings():
+    from _torch_npu_go import core
+
+    return sum(core.call("count_findings").values())
+
+
 def resources():
     """What a group could leak: shared mappings, descriptors by kind, and goroutines."""
     from _torch_npu_go import core

@@ -19,6 +19,12 @@ def judge(op: str) -> None:
         raise RuntimeError(error)
 
 
+def judge_settings(occasion: str, **subject: object) -> None:
+    """Report what a card would refuse at this point: see npucore/settings/refusals.go."""
+    if error := tell_user(sys._getframe().f_back, f"judge_{occasion}_settings", **subject):
+        raise RuntimeError(error)
+
+
 def _report(findings: int) -> str:
     """Implements the op of shim/runtime/findings.cpp."""
     return tell_user(sys._getframe().f_back, "note_findings", findings=findings)

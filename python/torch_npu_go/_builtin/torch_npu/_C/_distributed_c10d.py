@@ -31,7 +31,7 @@ _CONFIG_TYPES: dict[str, type] = {
 
 
 class _Options:
-    """A group's options. Of `hccl_config`, only `group_name` has any effect without a card."""
+    """A group's options. Of `hccl_config`, only `group_name` and `hccl_buffer_size` count."""
 
     def __init__(self, is_high_priority_stream: bool | None = None) -> None:
         if is_high_priority_stream is not None:
@@ -142,11 +142,17 @@ class ProcessGroupHCCL(metaclass=_MatchesBackend):
         if len(members) != size:
             raise ValueError(f"global_ranks_in_group has {len(members)} ranks, and size is {size}")
 
+        findings.judge_settings("group")
         carrier = dist.ProcessGroup(store, rank, size)
         cards = core.call("visible_devices")["cards"] or []
         with _unobserved():
             group_id = _ops.hccl_create(
-                carrier.boxed(), options.group_id, members, cards, _milliseconds(options._timeout)
+                carrier.boxed(),
+                options.group_id,
+                members,
+                cards,
+                _milliseconds(options._timeout),
+                options.hccl_config.get("hccl_buffer_size", 0),
             )
             _remember(group_id, _Record(options))
         return carrier._get_backend(torch.device("npu"))

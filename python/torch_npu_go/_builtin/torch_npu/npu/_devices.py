@@ -36,7 +36,7 @@ class _NPUDeviceProperties:
 
     @property
     def multi_processor_count(self) -> int:
-        return self.vector_core_num
+        return self.vector_core_num or self.cube_core_num
 
     def __repr__(self) -> str:
         return (

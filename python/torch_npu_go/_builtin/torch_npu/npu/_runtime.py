@@ -12,7 +12,7 @@ from collections.abc import Callable
 import torch
 
 from _torch_npu_go import core
-from torch_npu_go._builtin.bridge import record, shim
+from torch_npu_go._builtin.bridge import findings, record, shim
 from torch_npu_go._compat import compile_time_constant
 
 from .._error_code import ErrCode, pta_error
@@ -67,6 +67,7 @@ def _lazy_init() -> None:
         _initialized = True
     for message in core.call("start_warnings") or ():
         warnings.warn(message, stacklevel=2)
+    findings.judge_settings("start")
 
 
 def _run_queued() -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from _torch_npu_go import core
+from torch_npu_go._builtin.bridge import findings
 
 from .._error_code import ErrCode, pta_error
 from ._memory_pools import MemPool, NPUPluggableAllocator, change_current_allocator, use_mem_pool
@@ -157,4 +158,5 @@ def caching_allocator_delete(mem_ptr: int) -> None:
 def _set_allocator_settings(settings: str) -> None:
     """Change the options of PYTORCH_NPU_ALLOC_CONF that settings names, on every device."""
     _lazy_init()
+    findings.judge_settings("reconfigure", settings=settings)
     core.call("memory_configure", settings=settings)
