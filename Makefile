@@ -71,13 +71,16 @@ test-go: $(OWN_GO)
 test-python: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-test-long: install $(TOOLS)/swift
+test-long: install $(TOOLS)/swift $(TOOLS)/lightning $(TOOLS)/torchtitan
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m long
 
-# ms-swift pins older libraries than the other tests use. It shares only torch and DeepSpeed.
-$(TOOLS)/swift: | $(UV)
+# These pin other libraries than the rest of the tests use. They share only torch and DeepSpeed.
+$(TOOLS)/swift: PACKAGE = ms-swift
+$(TOOLS)/lightning: PACKAGE = lightning
+$(TOOLS)/torchtitan: PACKAGE = torchtitan==0.2.2 "tokenizers<1"
+$(TOOLS)/swift $(TOOLS)/lightning $(TOOLS)/torchtitan: | $(UV)
 	echo torch | $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
-		--excludes /dev/stdin --target $@ ms-swift
+		--excludes /dev/stdin --target $@ $(PACKAGE)
 
 # The founding scenarios on older torch, in conda-forge's CPU builds. Needs micromamba.
 test-older: $(UV)

@@ -16,6 +16,11 @@ func compilers() []Entry {
 				Reason: "A graph can hold the name of a legacy tensor type, but not the NPU's class. " + sameAnswers,
 			},
 			{
+				Target: "torch_npu.utils._dynamo:patch_TensorVariable_call_method", Action: Alias, Source: "._namespace:do_nothing",
+				Versions: since("2.7"), Runtime: Vendor, Presence: Optional,
+				Reason: "Run late, it would answer `x.type()` ahead of the mapping. Dynamo knows the NPU's types without it.",
+			},
+			{
 				Target: "torch._dynamo.variables.constant:ConstantVariable", Action: Install,
 				Source: "._dynamo:trace_device_type", Versions: since("2.4"), Reason: sameAnswers,
 			},

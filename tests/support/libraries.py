@@ -2,12 +2,16 @@
 
 import contextlib
 import gc
+import importlib.util
 import os
 import socket
+import sys
+from pathlib import Path
 
+import pytest
 import torch
 
-from .processes import run_ranks
+from .processes import run_command, run_ranks
 
 PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -16,6 +20,31 @@ def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return listener.getsockname()[1]
+
+
+def installed_apart(package):
+    """The folder into which `make test-long` put a package that pins libraries of its own."""
+    folder = Path(__file__).parents[2] / ".tools" / package
+    if not folder.is_dir() and importlib.util.find_spec(package) is None:
+        pytest.skip(f"`make test-long` installs {package}")
+    return folder
+
+
+def run_strictly(arguments, packages, folder, ranks):
+    """The output of an unedited job under `torch-npu-go run --strict --workarounds -- torchrun`."""
+    run = [
+        Path(sys.executable).with_name("torch-npu-go"),
+        "run",
+        "--strict",
+        "--workarounds",
+        "--",
+    ]
+    launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc_per_node={ranks}"]
+    rendezvous = ["--rdzv_backend=c10d", "--rdzv_endpoint=127.0.0.1:0", "--local_addr=127.0.0.1"]
+    path = os.pathsep.join(filter(None, [str(packages), os.environ.get("PYTHONPATH")]))
+    env = {"PYTHONPATH": path, "HF_HUB_OFFLINE": "1", "HF_HOME": str(folder / "cache")}
+    done = run_command([*run, *launcher, *rendezvous, *arguments], env=env, cwd=folder, timeout=550)
+    return done.stdout + done.stderr
 
 
 def run_launched(function, *arguments, ranks=2, mapped=True, env=None):
