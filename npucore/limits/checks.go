@@ -10,12 +10,7 @@ import (
 )
 
 // opCheck is one check or branch in the code of an op: in op-plugin's kernel, or in the aclnn
-// function that it calls.
-//
-// The tables cover every aten op with a kernel of its own in op_plugin/ops/opapi, apart from the
-// quantised ones and SDPA. Of the aclnn functions behind those and behind the generated kernels,
-// they cover the constraints on each one's page, and the errors in its op_api/aclnn_*.cpp.
-// docs/differences.md lists what was found there and has no row.
+// function that it calls. docs/differences.md says which code has been gone through.
 type opCheck struct {
 	id    string
 	kind  findings.Kind
