@@ -39,9 +39,10 @@ func (p program) hangsOnACard() bool {
 		for s, step := range steps {
 			for m, move := range step.moves {
 				channel := "barrier"
-				if move.op == Send {
+				switch move.op {
+				case Send:
 					channel = fmt.Sprint(rank, move.peer, step.batched)
-				} else if move.op == Recv {
+				case Recv:
 					channel = fmt.Sprint(move.peer, rank, step.batched)
 				}
 				counts[channel]++
@@ -146,11 +147,12 @@ func (p program) run(t *testing.T, strict bool, elements int, options ...func(*C
 				var tickets []Ticket
 				for m, move := range step.moves {
 					call, values := barrier(rank), make([]int32, elements)
-					if move.op == Send {
+					switch move.op {
+					case Send:
 						sent[move.peer]++
 						values[elements-1] = sent[move.peer]
 						call = send(move.peer, values)
-					} else if move.op == Recv {
+					case Recv:
 						call, inboxes[move.peer] = recv(move.peer, values), append(inboxes[move.peer], values)
 					}
 					if step.batched {

@@ -1,4 +1,4 @@
-"""Calls that NCCL takes and HCCL does not. Each is a finding, and by default gives NCCL's result."""
+"""Calls that NCCL takes and HCCL does not. Each is a finding, and by default works."""
 
 import pytest
 import torch

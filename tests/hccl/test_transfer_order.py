@@ -1,4 +1,4 @@
-"""Sends and receives in an order that hangs on a card, and schedules that must not be taken for one.
+"""Sends and receives in an order that hangs on a card, and schedules that do not.
 
 npucore/collective/card_order_test.go compares random programs with a model of the card.
 """
