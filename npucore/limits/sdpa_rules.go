@@ -86,7 +86,7 @@ var sdpaRefusals = []sdpaRefusal{
 	}},
 	{Rule{
 		ID: "sdpa/forward_mode", Kind: findings.Argument, Source: sdpaSource + ", and op_plugin/config/derivatives.yaml",
-		Trial:  Trial{Breaks: underMath + "torch.func.jvp(attend, (q,), (q,))", Keeps: underMath + "attend(q)"},
+		Trial:  Trial{Breaks: underMath + "\n with torch.autograd.forward_ad.dual_level(): attend(torch.autograd.forward_ad.make_dual(q, q.cos()))", Keeps: underMath + "attend(q)"},
 		remedy: askForMath,
 	}, true, func(a *SDPA) string {
 		return saying(a.HasTangents, "The fused attention has no forward-mode derivative, and sdpa_kernel does not keep a card from it.")

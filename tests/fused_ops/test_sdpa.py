@@ -7,6 +7,7 @@ import warnings
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 from torch.utils.checkpoint import checkpoint
@@ -219,7 +220,9 @@ def test_derivatives_that_a_card_lacks_are_computed_and_reported():
         return torch.autograd.grad(first.square().sum(), x)[0]
 
     def tangent(attend, x):
-        return torch.func.jvp(lambda x: attend(x, x, x), (x,), (x.cos(),))[1]
+        with forward_ad.dual_level():
+            x = forward_ad.make_dual(x, x.cos())
+            return forward_ad.unpack_dual(attend(x, x, x)).tangent
 
     x = randn(1, 2, 5, 8, grad=True)
     for derivative, message in [(second, "no second derivative"), (tangent, "no forward-mode")]:

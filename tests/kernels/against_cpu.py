@@ -3,10 +3,12 @@
 Importing those databases is slow and changes global flags, so this is for child processes.
 """
 
+import contextlib
 import copy
 import warnings
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._pytree import tree_leaves, tree_map
 
 import torch_npu_go  # noqa: F401
@@ -113,6 +115,15 @@ def assert_no_worse_than_the_cpu(on_npu, on_cpu, exact):
             assert_agree(got, narrow)
 
 
+def on_a_cards_path(op, sample):
+    """Where a card's attention is plain, the CPU's must be too, or the two round differently."""
+    mask = sample.kwargs.get("attn_mask")
+    is_plain = op.name == "nn.functional.scaled_dot_product_attention" and (
+        sample.input.dim() != 4 or (mask is not None and mask.is_floating_point())
+    )
+    return sdpa_kernel(SDPBackend.MATH) if is_plain else contextlib.nullcontext()
+
+
 def check_op_sample(op, sample):
     """Return whether the sample was compared: the CPU itself refuses a few."""
     on_cpu = (sample.input, sample.args, sample.kwargs)
@@ -161,7 +172,8 @@ def check_ops(dtype, shard, shards):
         backward = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
         for sample in op.sample_inputs("cpu", dtype, requires_grad=backward):
             try:
-                compared += check_op_sample(op, sample)
+                with on_a_cards_path(op, sample):
+                    compared += check_op_sample(op, sample)
             except Exception as error:
                 failures[op.full_name] = f"{error!r:.400} on {sample.summary():.300}"
                 break

@@ -52,7 +52,10 @@ def run_case(case, dtype, device, computed_in):
 
 
 def layouts(tensors):
-    return [(t.dtype, t.shape, t.is_sparse or t.stride()) for t in tensors]
+    def strides(t):  # that of a dimension of size 1 means nothing
+        return [stride for size, stride in zip(t.shape, t.stride(), strict=True) if size != 1]
+
+    return [(t.dtype, t.shape, t.is_sparse or strides(t)) for t in tensors]
 
 
 @each_16_bit_type
