@@ -45,3 +45,21 @@ def test_the_vendors_tensors_start_the_watch_of_their_ops():
     flat.view([2] * 9)
     assert is_watched("aten::copy_") == HAS_KERNELS_IN_PYTHON
     assert torch.equal(flat.cpu() * 2, torch.full([512], 2.0))
+
+
+def test_a_float64_all_reduce_is_taken_over_and_gloo_is_left_alone():
+    dist = torch.distributed
+    dist.init_process_group("cpu:gloo,npu:hccl", store=dist.HashStore(), rank=0, world_size=1)
+    try:
+        on_cpu, on_card = torch.ones(2).double(), torch.ones(2).double().cuda()
+        dist.all_reduce(on_cpu, async_op=True).wait()
+        assert on_cpu.tolist() == [1, 1]
+        # The stand-in has neither kernels nor collectives, so only the path can be seen.
+        with pytest.raises(RuntimeError, match=r"(?i)hccl|aclop"):
+            dist.all_reduce(torch.ones(2).bfloat16().cuda())
+        with pytest.raises(RuntimeError) as failure:
+            dist.all_reduce(on_card)
+        is_gathered = any(entry.name == "_gather" for entry in failure.traceback)
+        assert is_gathered == HAS_KERNELS_IN_PYTHON, failure.getrepr()
+    finally:
+        dist.destroy_process_group()

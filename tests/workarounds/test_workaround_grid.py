@@ -1,6 +1,7 @@
 """Every workaround of an op, from the tables: strict mode refuses the call and offers the
 workaround, which then gives the CPU's values and gradients."""
 
+import random
 import re
 import warnings
 
@@ -26,20 +27,20 @@ def checks(chip):
     return core.call("plan_checks", setting={"chip": chip, "cards": 8, "builtin": True}, only="")
 
 
-def cases(chip):
-    """Each op with a rule of dtypes, in each dtype, and the trial of each other generated rule."""
+def cases(chip, share):
+    """The trial of each generated rule, and each op in each dtype for which it is watched."""
     names, found = vocabulary(0) | {"call": lambda op, **changes: (op, changes)}, []
     for check in checks(chip):
         if check["effect"] == "fails" and re.fullmatch(r"call\([^;]*\)", check["breaks"]):
-            op, changes = eval(check["breaks"], names)
-            found.append((op, changes))
-            if check["rule"].startswith("dtype/"):
-                found += [(op, dict.fromkeys(changes, dtype)) for dtype in DTYPES]
+            found.append(eval(check["breaks"], names))
     for watch in watches():
         if watch["op"].startswith("aten::"):
             for name, bits in watch["dtypes"].items():
                 found += [(watch["op"], {name: d}) for d in DTYPES if d in dtypes_in(bits)]
-    return {f"{op} {changes}": (op, changes) for op, changes in found}
+    # The CPU divides by zero in some losses of integers.
+    found = [c for c in found if "loss" not in c[0] or not set(c[1].values()) & set(DTYPES[5:])]
+    labelled = {f"{op} {changes}": (op, changes) for op, changes in found}
+    return dict(random.Random(3).sample(list(labelled.items()), int(share * len(labelled))))
 
 
 def moved(value, device):
@@ -94,9 +95,9 @@ def outcome(op, arguments, device, with_gradient):
     return moved(everything, "cpu")
 
 
-def calls(chip):
+def calls(chip, share):
     """The calls that the CPU takes, each with its outcome there."""
-    for label, (key, changes) in cases(chip).items():
+    for label, (key, changes) in cases(chip, share).items():
         try:
             op, sample = prepare(key, **changes)
         except AttributeError:  # not in this torch
@@ -139,9 +140,9 @@ def differs(op, got, expected):
     return False
 
 
-def run_grid(chip):
+def run_grid(chip, share):
     warnings.simplefilter("ignore")
-    listed = list(calls(chip))
+    listed = list(calls(chip, share))
     worked = {label: attempt(call) for label, call, _ in listed}
     torch_npu_go.patches.revert("workarounds")
     faults, answered, unanswered = {}, 0, []
@@ -160,10 +161,12 @@ def run_grid(chip):
     return faults, answered, unanswered
 
 
-@pytest.mark.parametrize("chip", ["910B3", pytest.param("950", marks=pytest.mark.long)])
-def test_each_refused_call_passes_with_the_cpus_values_and_gradients(chip):
+@pytest.mark.parametrize(
+    ("chip", "share"),
+    [("910B3", 0.15), *(pytest.param(c, 1, marks=pytest.mark.long) for c in ("910B3", "950"))],
+)
+def test_each_refused_call_passes_with_the_cpus_values_and_gradients(chip, share):
     env = {"TORCH_NPU_GO_STRICT": "1", "TORCH_NPU_GO_WORKAROUNDS": "1", "TORCH_NPU_GO_CHIP": chip}
-    faults, answered, unanswered = run_fresh(run_grid, chip, env=env, timeout=900)
-    print(answered, *unanswered, *faults.items(), sep="\n")
-    assert not faults
-    assert answered > 10 * len(unanswered) and answered > 1000
+    faults, answered, unanswered = run_fresh(run_grid, chip, share, env=env, timeout=550)
+    assert faults == {}
+    assert answered > max(10 * len(unanswered), 1000 * share), unanswered

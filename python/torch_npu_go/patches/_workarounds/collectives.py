@@ -1,10 +1,13 @@
 """The kernel that watches an op of c10d, through which every collective reaches its backend."""
 
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
 
+from ..._user_line import module_of
 from . import afterwards, below, plans
 from .plans import Watch
 from .ways import Call
@@ -67,7 +70,7 @@ def kernel(op: Any, watches: list[Watch]) -> Callable[..., Any]:
             if strided and not tensor.is_contiguous():
                 return True
             if tensor.dtype in ever_suspect:
-                name = "SUM" if place is None else _C10D_REDUCTIONS.get(args[place].op())
+                name = "SUM" if place is None else _C10D_REDUCTIONS.get(_code_of(args[place]))
                 if name and tensor.dtype in suspects[name]:
                     return True
         return False
@@ -83,6 +86,19 @@ def kernel(op: Any, watches: list[Watch]) -> Callable[..., Any]:
     return watch_call
 
 
+def _code_of(reduce_op: Any) -> int:
+    """-1 if it cannot be told. In older releases only torch.distributed's own function knows."""
+    if hasattr(reduce_op, "op"):
+        return int(reduce_op.op())
+    caller: FrameType | None = sys._getframe()
+    while caller is not None and caller.f_globals is globals():
+        caller = caller.f_back
+    if caller is None or module_of(caller) != "torch.distributed.distributed_c10d":
+        return -1
+    options = caller.f_locals.get("opts")
+    return -1 if options is None else int(options.reduceOp.op)
+
+
 class _Collective(Call):
     def __init__(self, op: Any, kind: _Kind, args: Any, kwargs: dict[str, Any]) -> None:
         super().__init__(op, args, kwargs)
@@ -91,7 +107,7 @@ class _Collective(Call):
         self.group = torch.distributed.ProcessGroup.unbox(self.values["process_group"])
         self.reads, self.writes = ([] if at is None else [names[at]] for at in kind[1:3])
         self.inputs, self.outputs = self.tensors(self.reads), self.tensors(self.writes)
-        self.code = self.values["reduce_op"].op() if "reduce_op" in names else None
+        self.code = _code_of(self.values["reduce_op"]) if "reduce_op" in names else None
         self.reduction = _C10D_REDUCTIONS.get(self.code or 0)
 
     def work_around(self) -> Any:
