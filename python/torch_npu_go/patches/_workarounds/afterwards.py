@@ -2,11 +2,15 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-_Finish = Callable[[], None]
+
+class _Finish(NamedTuple):
+    run: Callable[[], None]
+    # A future orders a waiting stream after those that wrote the tensors in its value.
+    results: list[torch.Tensor]
 
 
 class _Blocks(threading.local):
@@ -31,7 +35,7 @@ def end_coalescing(original: Callable[..., Any]) -> Callable[..., Any]:
     def end(self: Any, *args: Any, **kwargs: Any) -> Any:
         finishes = _blocks.open.pop(self, [])
         work = original(self, *args, **kwargs)
-        return _followed(work, finishes, []) if finishes else work
+        return _followed(work, finishes) if finishes else work
 
     return end
 
@@ -40,23 +44,23 @@ def is_in_block(group: Any) -> bool:
     return group in _blocks.open
 
 
-def follow(group: Any, work: Any, finish: _Finish, results: list[torch.Tensor]) -> Any:
+def follow(group: Any, work: Any, finish: Callable[[], None], results: list[torch.Tensor]) -> Any:
     """A work that ends after this one and `finish`, and whose future holds the results."""
     if is_in_block(group):
-        _blocks.open[group].append(finish)
+        _blocks.open[group].append(_Finish(finish, results))
         return work
-    return _followed(work, [finish], results)
+    return _followed(work, [_Finish(finish, results)])
 
 
-def _followed(work: Any, finishes: list[_Finish], results: list[torch.Tensor]) -> Any:
+def _followed(work: Any, finishes: list[_Finish]) -> Any:
     def finish_all(ended: Any = None) -> list[torch.Tensor]:
         if ended is not None:
             ended.value()  # raises if it failed
         # This may be another thread, and only this mode may write to any tensor.
         with torch.inference_mode():
             for finish in finishes:
-                finish()
-        return results
+                finish.run()
+        return [result for finish in finishes for result in finish.results]
 
     if work is None:  # it is on the current stream
         finish_all()

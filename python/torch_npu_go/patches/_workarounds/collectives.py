@@ -116,9 +116,12 @@ class _Collective(Call):
         if not is_valid or self.reduction is None or not self._is_on_hccl():
             return NotImplemented
         is_batched = kind.collective in ("send", "recv") and afterwards.is_in_block(self.group)
+        inputs, outputs = self.inputs, self.outputs
+        if kind.form == _SINGLE:  # a coalesced call is several, and the rules speak of one
+            inputs, outputs = (sorted(side, key=torch.numel)[-1:] for side in (inputs, outputs))
         described = {
-            "inputs": self.inputs,
-            "outputs": self.outputs,
+            "inputs": inputs,
+            "outputs": outputs,
             "reduce_op": None if self.code is None else _REDUCTIONS.index(self.reduction),
             "form": _BATCHED if is_batched else kind.form,
         }
