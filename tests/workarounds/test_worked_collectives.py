@@ -1,4 +1,4 @@
-"""Collectives that HCCL refuses: strict mode raises, and the workarounds give a formula's values."""
+"""Collectives that HCCL refuses: strict mode raises, and workarounds give a formula's values."""
 
 import warnings
 

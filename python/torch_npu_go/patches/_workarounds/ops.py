@@ -11,16 +11,16 @@ from .plans import Watch
 
 def by_op(watches: list[Watch]) -> dict[str, list[Watch]]:
     """The watches of each overload that has a kernel on the card. The others are made of those."""
-    by_key: dict[str, list[Watch]] = {}
+    by_stem: dict[str, list[Watch]] = {}
     for watch in watches:
-        by_key.setdefault(watch["op"], []).append(watch)
-    found = {}
-    for name in torch._C._dispatch_get_registrations_for_dispatch_key("PrivateUse1"):
-        packet = name.partition(".")[0]
-        keys = {name, packet, packet.removesuffix("_")} & by_key.keys()
-        if keys:
-            found[name] = [watch for key in keys for watch in by_key[key]]
-    return found
+        by_stem.setdefault(_stem(watch["op"]), []).append(watch)
+    names = torch._C._dispatch_get_registrations_for_dispatch_key("PrivateUse1")
+    return {name: by_stem[_stem(name)] for name in names if _stem(name) in by_stem}
+
+
+def _stem(op: str) -> str:
+    """The tables name one form of an op for all that share a rule. Go tells them apart later."""
+    return op.partition(".")[0].rstrip("_")
 
 
 def kernel(op: Any, watches: list[Watch]) -> Callable[..., Any]:

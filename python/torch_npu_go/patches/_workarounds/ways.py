@@ -16,7 +16,7 @@ _Change = Callable[[torch.Tensor], torch.Tensor]
 # Batch norms update these without declaring it.
 _WRITTEN_IN_SECRET = "running_mean", "running_var"
 # The scalars that an op puts among its elements.
-_FILLERS = "value", "other"
+_FILLERS = "value", "other", "fill_value"
 
 
 class Call:
@@ -95,6 +95,9 @@ def _widen(call: Call, plan: Plan) -> Any:
     except RuntimeError:  # as where the dtype of out= no longer fits
         return NotImplemented
     result = call.finish(staged, wide, lambda t: t)
+    inputs = call.tensors(set(plan["operands"] or ()) - set(call.outs))
+    if torch.Tag.pointwise in call.op.tags and any(t.dim() and t.dtype is wider for t in inputs):
+        return result  # promotion gives the same, which not every meta kernel knows
     dtypes = (tensor.dtype for tensor in plans.tensors_in(expected))
     return _mapped(lambda t: t.to(next(dtypes)), result)
 
