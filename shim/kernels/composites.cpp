@@ -69,7 +69,7 @@ class WholeOp final : public Kernel {
     }
     {
       const InsideKernel parts;
-      const OwnBackward backward(plan(op), arguments);
+      const OwnBackward backward(plan(op).record->traits, arguments);
       op.callBoxedForDispatchKey(composite_, *stack);
     }
     judgement.after_op();

@@ -33,12 +33,11 @@ std::vector<WrittenCopy> convert_arguments(const npu_conversion& conversion, con
 
 }  // namespace
 
-void run_converted(const npu_conversion& conversion, const Body& body,
-                   const c10::OperatorHandle& op, const Plan& plan, c10::Device device,
-                   torch::jit::Stack& stack) {
+void run_converted(const npu_conversion& conversion, const Plan& plan, torch::jit::Stack& stack,
+                   c10::function_ref<void()> run) {
   const size_t first = stack.size() - plan.roles.size();
   const std::vector<WrittenCopy> written = convert_arguments(conversion, plan, &stack[first]);
-  body.run(op, plan, device, stack);
+  run();
   for (const auto& [given, converted] : written) {
     if (given.sizes() != converted.sizes()) {
       given.resize_(converted.sizes());

@@ -1,13 +1,14 @@
 // Runs a call that a card takes and the CPU's kernel does not: see npucore/ops.Conversion.
 #pragma once
 
-#include "launch/launch.h"
+#include <c10/util/FunctionRef.h>
+
+#include "launch/plan.h"
 
 namespace npu {
 
-// In place of body.run, inside the kernel's scope.
-void run_converted(const npu_conversion& conversion, const Body& body,
-                   const c10::OperatorHandle& op, const Plan& plan, c10::Device device,
-                   torch::jit::Stack& stack);
+// Inside the kernel's scope. `run` is the body, which replaces the stack's arguments with results.
+void run_converted(const npu_conversion& conversion, const Plan& plan, torch::jit::Stack& stack,
+                   c10::function_ref<void()> run);
 
 }  // namespace npu

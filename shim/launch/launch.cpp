@@ -128,11 +128,12 @@ void launch(const c10::OperatorHandle& op, const Plan& plan, const Body& body,
     const KernelMark mark(plan, device);
     const InsideKernel::Allocations expected = expected_results(plan, survey);
     const InsideKernel kernel(expected);
-    const OwnBackward backward(plan, top_of_stack());
+    const OwnBackward backward(plan.record->traits, top_of_stack());
     if (C10_LIKELY(judgement.conversion.changed == 0)) {
       body.run(op, plan, survey.device, stack);
     } else {
-      run_converted(judgement.conversion, body, op, plan, survey.device, stack);
+      run_converted(judgement.conversion, plan, stack,
+                    [&] { body.run(op, plan, survey.device, stack); });
     }
     if (plan.record->contiguous_results) {
       make_results_contiguous(plan.schema, stack);

@@ -3,15 +3,17 @@
 // since the nodes of a whole op are those of any multiplication or sum.
 #pragma once
 
-#include "launch/plan.h"
+#include <ATen/core/ivalue.h>
+
+#include "abi/ops.h"
 
 namespace npu {
 
 // Lasts as long as a forward call.
 class OwnBackward {
  public:
-  OwnBackward(const Plan& plan, c10::ArrayRef<c10::IValue> arguments) {
-    if (C10_UNLIKELY(plan.record->traits.own_backward)) {
+  OwnBackward(const npu_op_traits& op, c10::ArrayRef<c10::IValue> arguments) {
+    if (C10_UNLIKELY(op.own_backward)) {
       open(arguments);
     }
   }

@@ -1,5 +1,7 @@
 """Shows the ordering check each storage that is saved or pickled, which no op does."""
 
+from typing import Any
+
 import torch
 
 from . import shim
@@ -12,7 +14,7 @@ def install() -> None:
     torch.serialization.register_package(_PRIORITY, _judge, lambda _storage, _location: None)
 
 
-def _judge(storage: torch.UntypedStorage | torch.TypedStorage) -> None:
+def _judge(storage: Any) -> None:
     if isinstance(storage, torch.TypedStorage):
         storage = storage._untyped_storage
     if storage.device.type == "cpu":
