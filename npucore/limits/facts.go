@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sort"
@@ -66,21 +67,32 @@ func (f fact) source() string {
 	return found.folder + " in " + found.repository
 }
 
-// key is the name under which Lookup would find the fact's plainest form.
+// key is the name under which Lookup would find the fact's plainest form. One that takes a number
+// comes last, since PyTorch turns many of those into the form that takes a tensor.
 func (f fact) key() string {
-	if form, _, _ := strings.Cut(f.forms, " "); form != "" {
-		return form
+	forms := strings.Fields(f.forms)
+	if i := slices.IndexFunc(forms, func(form string) bool { return !takesNumber(form) }); i >= 0 {
+		return forms[i]
 	}
-	return f.op
+	return cmp.Or(first(forms), f.op)
 }
 
-func factsOf(chip chips.Chip, op Op, kinds ...factKind) (found []fact) {
-	stem, form := op.Stem(), strings.TrimSuffix(op.Name+"."+op.Overload, ".")
+func takesNumber(form string) bool { return strings.Contains(form, "Scalar") }
+
+func factsOf(chip chips.Chip, op Op, kinds ...factKind) []fact {
+	form := strings.TrimSuffix(op.Name+"."+op.Overload, ".")
+	return slices.DeleteFunc(factsOfAnyForm(chip, op, kinds...), func(f fact) bool {
+		return f.forms != "" && !slices.Contains(strings.Fields(f.forms), form)
+	})
+}
+
+func factsOfAnyForm(chip chips.Chip, op Op, kinds ...factKind) (found []fact) {
+	stem := op.Stem()
 	for _, f := range facts[sort.Search(len(facts), func(i int) bool { return facts[i].op >= stem }):] {
 		if f.op != stem || op.Namespace != Aten {
 			break
 		}
-		if f.families.hold(chip) && slices.Contains(kinds, f.kind) && (f.forms == "" || slices.Contains(strings.Fields(f.forms), form)) {
+		if f.families.hold(chip) && slices.Contains(kinds, f.kind) {
 			if f.refused == others {
 				f.refused = (common | exotic) &^ f.accepted
 			}
@@ -141,8 +153,15 @@ func (t Tensor) isPlural() bool {
 // it. A tensor for the result is another matter, since it is resized first.
 func hasEmptyInput(call Call) bool {
 	return slices.ContainsFunc(call.Arguments, func(a Argument) bool {
-		return a.Name != "out" && a.Name != "grad_input" && slices.ContainsFunc(a.Tensors, Tensor.isEmpty)
+		return slices.ContainsFunc(a.Tensors, Tensor.isEmpty) && !isOut(call.Op, a.Name)
 	})
+}
+
+// outArgument is a tensor for a result, under another name than the usual two.
+type outArgument struct{ form, name string }
+
+func isOut(op Op, argument string) bool {
+	return argument == "out" || argument == "grad_input" || slices.Contains(outArguments, outArgument{op.Name + "." + op.Overload, argument})
 }
 
 // breachOf puts a call to each fact in turn. complaint gives aclnn's words, or nothing.

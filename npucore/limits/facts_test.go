@@ -117,6 +117,8 @@ func TestAnEmptyInputSparesACallButAnEmptyOutDoesNot(t *testing.T) {
 	double := tensor("self", Float64, 2, 2)
 	assert.Empty(t, broken(a2, "mm", double, tensor("mat2", Float64, 2, 0)))
 	assert.Equal(t, []string{"dtype/mm"}, broken(a2, "mm.out", double, tensor("out", Float64, 0)))
+	assert.Equal(t, []string{"dtype/kthvalue"}, broken(a2, "kthvalue.values", double, tensor("values", Float64, 0)))
+	assert.Empty(t, broken(a2, "_index_put_impl_", tensor("self", Complex64, 2), tensor("values", Complex64, 0)))
 }
 
 func TestCopies(t *testing.T) {

@@ -17,9 +17,9 @@ func dtypeRules(chip chips.Chip, op Op) []Rule {
 	if len(refusing) == 0 {
 		return nil
 	}
-	name := op.Stem()
+	name, onTrial := op.Stem(), factsOfAnyForm(chip, op, alone, together)
 	if form := op.Name + "." + op.Overload; slices.Contains(formsWithOwnID, form) {
-		name = form
+		name, onTrial = form, refusing
 	}
 	suspects := map[string]Values{}
 	for _, f := range refusing {
@@ -27,7 +27,7 @@ func dtypeRules(chip chips.Chip, op Op) []Rule {
 	}
 	return []Rule{{
 		ID: "dtype/" + name, Kind: findings.DType, Source: refusing[0].source(), Suspects: suspects,
-		Trial: dtypeTrial(chip, op, refusing),
+		Trial: dtypeTrial(chip, onTrial),
 		breach: breachOf(refusing, func(f fact, call Call) string {
 			if dtype := f.refusedIn(call); dtype != 0 {
 				argument := strings.Fields(f.arguments)[0]
@@ -61,32 +61,6 @@ func notImplemented(argument string, dtype, accepted DTypes) string {
 	}
 	return fmt.Sprintf("Tensor %s not implemented for %s, should be in dtype support list [%s].", argument, dtype, accepted)
 }
-
-// The dtypes that a trial tries first: those that most programs use, and PyTorch takes in most ops.
-var (
-	likelyRefused  = []DTypes{Float64, BFloat16, Float16, Int64, Int32, Complex64, Complex128, Bool}
-	likelyAccepted = []DTypes{Float32, Int64, Int32, Bool, Float16}
-)
-
-func dtypeTrial(chip chips.Chip, op Op, refusing []fact) Trial {
-	f := refusing[0]
-	argument := strings.Fields(f.arguments)[0]
-	return Trial{
-		Breaks: f.call(f.refused.preferring(likelyRefused).inPython()),
-		Keeps:  "call(" + quoted(f.key()) + ", " + argument + "=" + (^Refused(chip, op, argument)).preferring(likelyAccepted).inPython() + ")",
-	}
-}
-
-// call writes a trial in which the fact's arguments take some values. The last serves for the rest.
-func (f fact) call(values ...string) string {
-	text := "call(" + quoted(f.key())
-	for i, name := range strings.Fields(f.arguments) {
-		text += ", " + name + "=" + values[min(i, len(values)-1)]
-	}
-	return text + ")"
-}
-
-func quoted(key string) string { return `"` + Aten + key + `"` }
 
 // linearRules gives npu_linear the dtypes of mm.
 func linearRules(chip chips.Chip) []Rule {

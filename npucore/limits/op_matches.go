@@ -13,13 +13,10 @@ func matchRules(chip chips.Chip, op Op) []Rule {
 	if len(pairs) == 0 {
 		return nil
 	}
-	f := pairs[0]
-	one := f.refused.preferring(likelyAccepted)
-	other := (f.refused &^ one).preferring([]DTypes{Float16})
 	return []Rule{{
-		ID: "match/" + op.Stem(), Kind: findings.DType, Source: f.source(), Oddities: MixedDTypes,
+		ID: "match/" + op.Stem(), Kind: findings.DType, Source: pairs[0].source(), Oddities: MixedDTypes,
 		remedy: "Cast one to the dtype of the other.",
-		Trial:  Trial{Breaks: f.call(other.inPython(), one.inPython()), Keeps: f.call(one.inPython())},
+		Trial:  matchTrial(factsOfAnyForm(chip, op, matched)),
 		breach: breachOf(pairs, func(f fact, call Call) string {
 			names := strings.Fields(f.arguments)
 			a, b := first(f.tensors(call, names[0])).DType, first(f.tensors(call, names[1])).DType

@@ -3,7 +3,6 @@ package limits
 import (
 	"fmt"
 	"slices"
-	"strconv"
 
 	"torchnpugo/npucore/chips"
 	"torchnpugo/npucore/findings"
@@ -18,10 +17,9 @@ func rankRules(chip chips.Chip, op Op) []Rule {
 	for _, f := range limited {
 		ranks |= ranksAbove(f.maxRank)
 	}
-	f := limited[0]
 	return []Rule{{
-		ID: "rank/" + op.Stem(), Kind: findings.Shape, Source: f.source(), Ranks: ranks, remedy: fewerDimensions,
-		Trial: Trial{Breaks: f.call(strconv.Itoa(f.maxRank + 1)), Keeps: f.call(strconv.Itoa(f.maxRank))},
+		ID: "rank/" + op.Stem(), Kind: findings.Shape, Source: limited[0].source(), Ranks: ranks, remedy: fewerDimensions,
+		Trial: rankTrial(factsOfAnyForm(chip, op, ranked)),
 		breach: breachOf(limited, func(f fact, call Call) string {
 			if slices.ContainsFunc(f.tensors(call, f.arguments), func(t Tensor) bool { return len(t.Shape) > f.maxRank }) {
 				return tooManyDimensions(f.arguments, f.maxRank)

@@ -21,6 +21,11 @@ var leftOut = []struct{ ops, arguments, reason string }{
 		"The forward op saves them, and a card's may choose another dtype than the built-in device's.",
 	},
 	{
+		`adaptive_avg_pool3d embedding isin matmul nanmean ones convolution_overrideable convolution_backward_overrideable
+		_nnpack_spatial_convolution`, "*",
+		"The built-in device has no kernel for them. Most come apart into ops that have rules of their own.",
+	},
+	{
 		"_thnn_fused_lstm_cell_backward_impl", "*",
 		"The built-in device also runs nn.LSTM through it, for which a card has other kernels.",
 	},

@@ -184,6 +184,14 @@ func (s subject) refusesAll(names []string, one dtype.Set) (function string) {
 }
 
 func (s subject) match(a, b string, allowed dtype.Set, plural bool) (Claim, string) {
+	if s.refusesEveryMix(a, b, allowed&(dtype.Float32|dtype.Float16), plural) == "" {
+		return Claim{}, ""
+	}
+	for one := range allowed.Each() {
+		if s.refusesAll([]string{a, b}, one) != "" {
+			allowed &^= one
+		}
+	}
 	for _, among := range []dtype.Set{allowed, allowed & dtype.Floats} {
 		if function := s.refusesEveryMix(a, b, among, plural); function != "" {
 			return Claim{Kind: Match, Arguments: a + " " + b, Refused: among}, function

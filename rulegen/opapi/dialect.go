@@ -15,9 +15,6 @@ import (
 // dialect stands in for CANN's opdev headers, on one family.
 type dialect struct{ family chip.Family }
 
-// All errors are one, so that paths which fail for different reasons agree.
-var failure = trace.Int(161002)
-
 // The code compares these by order.
 var socs = strings.Fields("ASCEND910 ASCEND910B ASCEND910_93 ASCEND950 ASCEND910E ASCEND310 ASCEND310B ASCEND310P")
 
@@ -30,7 +27,7 @@ func (dialect) Constant(qualified string) trace.Value {
 	case name == "ACLNN_SUCCESS" || name == "ACL_SUCCESS":
 		return trace.Int(0)
 	case strings.HasPrefix(name, "ACLNN_ERR"):
-		return failure
+		return trace.Failure
 	case prefix == "DT":
 		return trace.TypeOf(cmp.Or(dtype.OfCANN(rest), dtype.Other), false)
 	case prefix == "ACL":

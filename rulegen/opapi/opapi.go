@@ -61,7 +61,7 @@ func Read(repository fs.FS) (map[string]*Function, error) {
 func (f *Function) Refuses(family chip.Family, arguments trace.Arguments) bool {
 	machine := f.machines[family]
 	// To refuse a call of which nothing is known would show a misreading, or a chip that lacks the op.
-	return machine.Run(f.definition, arguments) == failure && machine.Run(f.definition, nil) != failure
+	return machine.Run(f.definition, arguments) == trace.Failure && machine.Run(f.definition, nil) != trace.Failure
 }
 
 var dtypeInDefinition = regexp.MustCompile(`\bDT_(\w+)`)

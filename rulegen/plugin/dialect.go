@@ -44,7 +44,7 @@ func (*dialect) Constant(qualified string) trace.Value {
 
 var (
 	alwaysTrue = strings.Fields(`check_aclnn_kernel_available CheckJitDisable IsOpInputBaseFormat IsBaseFormatType
-		is_two_tensor_base_format`)
+		is_two_tensor_base_format are_names_equal`)
 	neverTrue = strings.Fields("is_nz_format is_nd_nz_format")
 	// These give their first argument, in another C++ type.
 	conversions = strings.Fields("typeMetaToScalarType scalarTypeToTypeMeta convert_to_acl_data_type TensorList format_contiguous")
@@ -97,7 +97,7 @@ func (d *dialect) query(name string, arguments trace.Arguments) (trace.Value, bo
 	switch name {
 	case "GetSocVersion":
 		return d.Constant(d.family.PluginSoC), true
-	case "IsAclnnOnly":
+	case "IsAclnnOnly", "is_ascend950_path":
 		return trace.Bool(d.family == chip.A5), true
 	case "is_npu":
 		return onCard(first), true

@@ -27,7 +27,10 @@ func (f *frame) execute(n *cpp.Node) {
 			f.declare(name.Text, all.item(i))
 		}
 	case cpp.If:
-		f.branch(f.evaluate(n.Parts[0]), func() { f.execute(n.Parts[1]) }, func() { f.execute(n.Parts[2]) })
+		f.branch(f.evaluate(n.Parts[0]), func() {
+			f.assign(statusIn(n.Parts[0], "!="), Failure)
+			f.execute(n.Parts[1])
+		}, func() { f.execute(n.Parts[2]) })
 	case cpp.Loop:
 		f.loop(func(bool) Value { return f.evaluate(n.Parts[0]) }, n.Parts[1], n.Parts[2])
 	case cpp.ForEach:
@@ -138,7 +141,24 @@ func (f *frame) guard(n *cpp.Node, arguments Arguments) {
 		returned = &arguments[i]
 	}
 	leaves, result := f.Dialect.Guard(n.Text, arguments, returned)
+	if len(n.Parts) > 1 && n.Parts[1].Kind == cpp.Name {
+		if status := statusIn(n.Parts[0], "=="); status != nil && status.Text == n.Parts[1].Text {
+			result = Failure
+		}
+	}
 	f.branch(leaves, func() { f.leave(result) }, nothing)
+}
+
+// Failure is any status but success. All are one, so that paths which fail for different reasons agree.
+var Failure = Between(Positive)
+
+// statusIn gives the variable that a condition compares with success, or nil.
+func statusIn(condition *cpp.Node, operator string) *cpp.Node {
+	if condition.Kind == cpp.Binary && condition.Text == operator &&
+		condition.Parts[0].Kind == cpp.Name && strings.HasSuffix(condition.Parts[1].Text, "_SUCCESS") {
+		return condition.Parts[0]
+	}
+	return nil
 }
 
 func isMacro(name string) bool { return name == strings.ToUpper(name) }

@@ -37,6 +37,9 @@ aclnnStatus aclnnBlendGetWorkspaceSize(const aclTensor* self, const aclTensor* o
 }
 
 aclnnStatus aclnnPairGetWorkspaceSize(const aclTensor* self, const aclTensor* other, aclTensor* out) {
+  auto status = CheckSomethingElse(self);
+  CHECK_RET(status == ACLNN_SUCCESS, status);
+  if (status != ACLNN_SUCCESS) return status;
   OP_CHECK_DTYPE_NOT_SAME(self, other, return ACLNN_ERR_PARAM_INVALID);
   OP_CHECK_MAX_DIM(self, 8, return ACLNN_ERR_PARAM_INVALID);
   return ACLNN_SUCCESS;
