@@ -53,6 +53,9 @@ func generate(o options, wanted pins) error {
 	if err != nil {
 		return err
 	}
+	if err := sources.Plugin.UseNamesOf(nativeFunctions); err != nil {
+		return err
+	}
 	stems, err := fallbacks(checkouts[0], sources.Plugin, nativeFunctions)
 	if err != nil {
 		return err

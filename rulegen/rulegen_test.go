@@ -119,6 +119,8 @@ func TestWritingAndChecking(t *testing.T) {
 	facts := written(t, o, factsFile)
 	assert.Contains(t, facts, "vendor/ops-math at "+wanted.repositories[2].revision)
 	assert.Contains(t, facts, `{"wobble", "self", ranked, onAll, "aclnnWobble", 0, 0, 7, false, ""},`)
+	assert.Contains(t, facts, `{"pair", "left right", matched,`, "PyTorch's names count")
+	assert.NotContains(t, facts, "blend", "PyTorch does not declare it")
 	assert.Contains(t, facts, `{"aclnnWobble", "vendor/ops-math", "math/toys"},`)
 	assert.Contains(t, written(t, o, fallbacksFile), "[]string{\n\t\"lonely\",\n}")
 

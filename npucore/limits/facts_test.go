@@ -101,9 +101,9 @@ func TestAPromotedDTypeIsRefusedOnlyIfAllHaveIt(t *testing.T) {
 
 func TestRanksAndMatches(t *testing.T) {
 	nine := slices.Repeat([]int64{2}, 9)
-	assert.Equal(t, []string{"rank/mul"}, broken(a2, "mul_.Tensor", tensor("self", Float32, nine...)))
-	assert.Empty(t, broken(a2, "mul_.Tensor", tensor("self", Float32, nine[1:]...)))
-	assert.Empty(t, broken(firstGeneration, "mul_.Tensor", tensor("self", Float32, nine...)))
+	assert.Equal(t, []string{"rank/add"}, broken(a2, "add.Tensor", tensor("self", Float32, nine...)))
+	assert.Empty(t, broken(a2, "add.Tensor", tensor("self", Float32, nine[1:]...)))
+	assert.Empty(t, broken(firstGeneration, "add.Tensor", tensor("self", Float32, nine...)))
 	add := Call{Op: ParseOp("aten::add.Tensor"), Arguments: []Argument{tensor("self", Float32, nine...)}}
 	assert.Empty(t, Judge(rankRules(a2, add.Op), chips.Target{Chip: a2, JIT: true}, add).Findings)
 

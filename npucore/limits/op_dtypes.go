@@ -19,7 +19,7 @@ func dtypeRules(chip chips.Chip, op Op) []Rule {
 	}
 	name, onTrial := op.Stem(), factsOfAnyForm(chip, op, alone, together)
 	if form := op.Name + "." + op.Overload; slices.Contains(formsWithOwnID, form) {
-		name, onTrial = form, refusing
+		name, onTrial = form, refusing[:1]
 	}
 	suspects := map[string]Values{}
 	for _, f := range refusing {

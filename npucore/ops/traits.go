@@ -38,7 +38,7 @@ var wholeOps = []string{
 	"fft_fftshift", "fft_ifftshift", "fill_diagonal", "inverse", "isclose", "isfinite", "kl_div",
 	"l1_loss", "linalg_cholesky", "logsumexp", "mv", "one_hot", "repeat_interleave", "slogdet",
 	"soft_margin_loss", "soft_margin_loss_backward", "stack", "stft",
-	"affine_grid_generator_backward", "repeat",
+	"affine_grid_generator_backward", "nanmedian", "repeat",
 	// Their parts would give the result other strides.
 	"abs", "complex", "logical_and", "logical_not", "logical_or", "logical_xor", "nan_to_num", "polar",
 }

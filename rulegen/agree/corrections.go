@@ -22,9 +22,10 @@ var leftOut = []struct{ ops, arguments, reason string }{
 	},
 	{
 		`adaptive_avg_pool3d embedding isin matmul nanmean ones convolution_overrideable convolution_backward_overrideable
-		_nnpack_spatial_convolution`, "*",
+		_nnpack_spatial_convolution multilabel_margin_loss`, "*",
 		"The built-in device has no kernel for them. Most come apart into ops that have rules of their own.",
 	},
+	{"batch_norm_stats", "*", "torch_npu has a SyncBatchNorm of its own, in utils/syncbatchnorm.py, which does not call it."},
 	{
 		"_thnn_fused_lstm_cell_backward_impl", "*",
 		"The built-in device also runs nn.LSTM through it, for which a card has other kernels.",

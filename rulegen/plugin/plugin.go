@@ -96,6 +96,31 @@ func Read(checkout fs.FS, assumptions Assumptions) (*Plugin, error) {
 	return p, nil
 }
 
+// UseNamesOf takes PyTorch's native_functions.yaml. op-plugin names some arguments otherwise, and a
+// call comes with PyTorch's names. A kernel that PyTorch does not declare is dropped.
+func (p *Plugin) UseNamesOf(nativeFunctions []byte) error {
+	var entries []struct{ Func, Autogen string }
+	if err := yaml.Unmarshal(nativeFunctions, &entries); err != nil {
+		return fmt.Errorf("native_functions.yaml: %w", err)
+	}
+	declared, generated := map[string]Schema{}, map[string]bool{}
+	for _, e := range entries {
+		schema, _ := parseSchema(e.Func)
+		declared[schema.String()] = schema
+		for name := range strings.SplitSeq(e.Autogen, ",") {
+			generated[strings.TrimSpace(name)] = true
+		}
+	}
+	p.Kernels = slices.DeleteFunc(p.Kernels, func(k Kernel) bool { return declared[k.String()].Name == "" && !generated[k.String()] })
+	for _, kernel := range p.Kernels {
+		own := declared[kernel.String()].Arguments
+		for i := range min(len(own), len(kernel.Arguments)) {
+			kernel.Arguments[i].Name = own[i].Name
+		}
+	}
+	return nil
+}
+
 func definitionOf(library cpp.Library, schema Schema) *cpp.Definition {
 	name := schema.functionName()
 	for _, function := range slices.Concat(library.Find(name, ""), library.Find(name+"_symint", "")) {

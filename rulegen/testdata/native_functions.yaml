@@ -1,6 +1,7 @@
 - func: wobble(Tensor self) -> Tensor
   dispatch:
     CPU, CUDA: wobble
+- func: pair(Tensor left, Tensor right) -> Tensor
 - func: lonely.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)
   dispatch:
     CPU: lonely_cpu

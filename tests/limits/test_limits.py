@@ -65,7 +65,7 @@ REFUSED = {
         doubles(2, 2) @ doubles(2, 2)
     ),
     r"aclnnMm.*DT_INT64": lambda: ones(2, 2).long() @ ones(2, 2).long(),
-    r"aclnnAddmm.*Tensor mat1": lambda: F.linear(doubles(2, 2), doubles(2, 2), doubles(2)),
+    r"aclnnAddmm.*Tensor mat[12]": lambda: F.linear(doubles(2, 2), doubles(2, 2), doubles(2)),
     r"convolution.*DT_DOUBLE": lambda: F.conv2d(doubles(1, 1, 2, 2), doubles(1, 1, 1, 1)),
     r"layer_norm.*DT_DOUBLE": lambda: F.layer_norm(doubles(2, 2), [2]),
     r"masked_fill.*DT_DOUBLE": lambda: doubles(2).masked_fill(ones(2).bool(), 0),
@@ -329,3 +329,35 @@ def test_hccl_warns_by_default():
     for total, _, outcomes in run_ranks(collectives, 2, env=DEFAULT):
         assert total.dtype == torch.float64 and total.tolist() == [3, 3]
         assert [(error, len(warned)) for error, warned in outcomes] == [(None, 1)] * 3 + [(None, 0)]
+
+
+def shuffled(rank):
+    return torch.arange(2.0**rank).to("npu").view([2] * rank).permute(*reversed(range(rank)))
+
+
+def beyond_dtypes():
+    calls = {
+        "copy": lambda: shuffled(9).reshape(-1),
+        "to the host": lambda: shuffled(9).cpu(),
+        "rank": lambda: shuffled(9).sum(),
+        "match": lambda: ones(2).lerp(ones(2), ones(2).half()),
+        "factory": lambda: torch.arange(2, dtype=torch.uint8, device="npu"),
+        "empty out": lambda: doubles(2).kthvalue(1),
+        "eight": lambda: shuffled(8).reshape(-1),
+        "view": lambda: shuffled(10),
+        "repeat": lambda: ones(2, 2, 2, 2, 2).repeat(2, 2, 2, 2, 2),
+    }
+    found = {name: outcome(call)[0] for name, call in calls.items()}
+    torch.npu.set_compile_mode(jit_compile=True)
+    return found, outcome(calls["copy"])[0]
+
+
+def test_ranks_matches_and_factories():
+    found, compiled = run_fresh(beyond_dtypes, env=STRICT)
+    for name in ("copy", "to the host", "rank"):
+        assert "cannot be larger than 8 dimensions" in found.pop(name)
+    assert "same dtype" in found.pop("match")
+    assert "DT_UINT8" in found.pop("factory")
+    assert "DT_DOUBLE" in found.pop("empty out")
+    assert found == {"eight": None, "view": None, "repeat": None}
+    assert compiled is None
