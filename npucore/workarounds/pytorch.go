@@ -42,7 +42,7 @@ var (
 var (
 	// frequent ops are watched only for a dtype or a rank that a job may never have.
 	frequent = strings.Fields(`add addmm baddbmm batch_norm bmm cat convolution copy div dropout embedding fill foreach
-		gelu index layer_norm matmul mm mul silu softmax sub sum where`)
+		gelu index layer_norm lerp matmul mm mul silu softmax sub sum where`)
 	// CUDA refuses these too, so no job that runs there has the need.
 	noIntegersOnCUDA = strings.Fields(`adam adamw addcdiv addmm addmv amp baddbmm bmm convolution cross_entropy dropout elu
 		embedding_dense gelu hardsigmoid hardswish leaky_relu lerp loss loss2d matmul mean mish mm mv norm pool2d pool3d
@@ -60,7 +60,7 @@ func akin(names []string, op limits.Op) bool {
 
 func refusedByCUDA(op limits.Op) limits.DTypes {
 	switch {
-	case akin(noIntegersOnCUDA, op):
+	case akin(noIntegersOnCUDA, op), among(integersBecomeFloats, op) && op.Name != op.Stem():
 		return integers
 	case akin(noBoolsOnCUDA, op):
 		return limits.Bool
