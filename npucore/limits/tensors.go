@@ -159,7 +159,7 @@ func lacksBFloat16(target chips.Target, op, argument string) string {
 // Fallback is the rule for an op that has no kernel on any chip.
 var Fallback = Rule{
 	ID: "cpu_fallback", Kind: findings.CPUFallback, Source: "torch_npu/csrc/aten/VariableFallbackKernel.cpp",
-	Trial: Trial{Breaks: "t(2).lgamma()", Keeps: "t(2).log()", Warns: "will fall back to run on the CPU"},
+	Trial: Trial{Keeps: "t(2).log()", Warns: "will fall back to run on the CPU"},
 	breach: func(_ chips.Target, call Call) string {
 		return fmt.Sprintf("The operator '%s' is not currently supported on the NPU backend and will fall back to run on the CPU.", call.Op)
 	},

@@ -52,6 +52,16 @@ func For(chip chips.Chip, schema Schema) *Record {
 
 func (s Schema) fallsBack() bool { return s.HasOnlyCPUKernel || isListed(cpuFallbacks, s.Op) }
 
+// Fallbacks gives the rule of a fallback to the CPU once for each op, with a trial of that op.
+func Fallbacks() (rules []limits.Rule) {
+	for _, stem := range cpuFallbacks {
+		rule := limits.Fallback
+		rule.Trial.Breaks = `call("` + limits.Aten + stem + `")`
+		rules = append(rules, rule)
+	}
+	return rules
+}
+
 // Filter tells which calls need judging, so that the others need not be described.
 type Filter struct {
 	Always     bool

@@ -10,6 +10,7 @@ import (
 	"torchnpugo/npucore/errkind"
 	"torchnpugo/npucore/findings"
 	"torchnpugo/npucore/limits"
+	"torchnpugo/npucore/ops"
 )
 
 // Setting is what the rules are tried on.
@@ -55,7 +56,7 @@ func Plan(setting Setting, only string) ([]Check, error) {
 }
 
 func rules(chip chips.Chip) []limits.Rule {
-	all := append(limits.InEveryKernel(chip), limits.Fallback)
+	all := append(limits.InEveryKernel(chip), ops.Fallbacks()...)
 	for _, listed := range limits.Catalog(chip) {
 		all = append(all, listed.Rule)
 	}
