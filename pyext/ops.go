@@ -27,7 +27,8 @@ func cFlag(set bool) C.uint8_t {
 
 func traitsToC(t ops.Traits) C.npu_op_traits {
 	return C.npu_op_traits{
-		whole: cFlag(t.Whole), indexes_first: cFlag(t.IndexesFirst), own_backward: cFlag(t.OwnBackward), autocast: C.uint8_t(t.Autocast),
+		whole: cFlag(t.Whole), whole_if_suspect: cFlag(t.WholeIfSuspect),
+		indexes_first: cFlag(t.IndexesFirst), own_backward: cFlag(t.OwnBackward), autocast: C.uint8_t(t.Autocast),
 	}
 }
 
@@ -44,6 +45,7 @@ func npuOpRecord(schema *C.npu_op_schema, result *C.npu_op_record) *C.npu_error 
 		record := ops.For(npus.Chip(), ops.Schema{
 			Op:               limits.ParseOp(C.GoString(schema.name)),
 			Arguments:        strings.Fields(C.GoString(schema.arguments)),
+			Outs:             int(schema.out_count),
 			ReadsValues:      schema.reads_values != 0,
 			HasOnlyCPUKernel: schema.has_only_cpu_kernel != 0,
 		})
@@ -73,6 +75,7 @@ func npuJudge(handle C.uintptr_t, given *C.npu_argument, result *C.npu_judgement
 		arguments := make([]limits.Argument, len(record.Arguments))
 		for i, argument := range unsafe.Slice(given, len(arguments)) {
 			arguments[i] = argumentFromC(record.Arguments[i], argument)
+			arguments[i].IsOut = i >= len(arguments)-record.Outs
 		}
 		judgement := process.Judge(record, arguments)
 		*result = C.npu_judgement{findings: findingsToC(judgement.Findings), strict: cFlag(npus.Strict()), downcasts: cFlag(judgement.Downcasts)}

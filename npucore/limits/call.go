@@ -57,6 +57,7 @@ type Call struct {
 type Argument struct {
 	Name     string
 	Given    bool // it is not None
+	IsOut    bool // it only receives a result
 	Tensors  []Tensor
 	Integers []int64 // also bools, dtypes and other enums
 	Real     float64

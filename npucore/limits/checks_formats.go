@@ -51,7 +51,7 @@ var tiledChecks = []opCheck{{
 	when: func(c Call) bool {
 		return slices.ContainsFunc(c.Arguments, func(a Argument) bool {
 			format := a.Tensor().Format
-			return a.Name != "out" && format.IsTiled() && (a.Name != "mat2" || !format.isNZ())
+			return !a.IsOut && format.IsTiled() && (a.Name != "mat2" || !format.isNZ())
 		})
 	},
 	says:   "matmul got not support format in current device: only the right operand may be FRACTAL_NZ.",

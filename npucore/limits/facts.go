@@ -153,7 +153,7 @@ func (t Tensor) isPlural() bool {
 // it. A tensor for the result is another matter, since it is resized first.
 func hasEmptyInput(call Call) bool {
 	return slices.ContainsFunc(call.Arguments, func(a Argument) bool {
-		return slices.ContainsFunc(a.Tensors, Tensor.isEmpty) && !isOut(call.Op, a.Name)
+		return !a.IsOut && slices.ContainsFunc(a.Tensors, Tensor.isEmpty)
 	})
 }
 

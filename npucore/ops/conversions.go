@@ -145,7 +145,7 @@ var halfToFloat = converter{suspects: []suspect{{"self", halves}}, convert: func
 
 // The backward pass of halfToFloat. Autograd casts its result.
 var floatToHalf = converter{suspects: []suspect{{"input_dtype", halves}}, convert: func(call limits.Call, c *Conversion) {
-	isFunctional := !call.Get("out").Given && !call.Get("grad_input").Given
+	isFunctional := !slices.ContainsFunc(call.Arguments, func(a limits.Argument) bool { return a.IsOut })
 	if isFunctional && dtypeOf(call, "grad_output") == limits.Float32 && call.Get("input_dtype").DType()&halves != 0 {
 		c.set("input_dtype", scalarType(limits.Float32))
 	}

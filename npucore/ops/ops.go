@@ -15,6 +15,7 @@ import (
 type Schema struct {
 	Op        limits.Op
 	Arguments []string
+	Outs      int // how many of the last arguments only receive results
 	// ReadsValues is a tag: the result, or its shape, depends on the values of tensors.
 	ReadsValues bool
 	// HasOnlyCPUKernel is true of an extension's op that brings no kernel for the npu.
@@ -96,7 +97,7 @@ func (r *Record) Filter() Filter {
 // PyTorch lacks would never match, so a test puts this list to it.
 func Named() map[string][]string {
 	named := limits.NamedArguments(limits.Aten, limits.Fused)
-	lists := slices.Concat(cpuFallbacks, wholeOps, ownBackward, computeNothing, slices.Collect(maps.Keys(autocastPolicies)))
+	lists := slices.Concat(cpuFallbacks, wholeOps, wholeIfSuspect, ownBackward, computeNothing, slices.Collect(maps.Keys(autocastPolicies)))
 	for _, name := range lists {
 		named[limits.Aten+name] = append([]string{}, named[limits.Aten+name]...)
 	}

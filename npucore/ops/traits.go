@@ -11,6 +11,8 @@ import (
 type Traits struct {
 	// Whole says that Ascend has one kernel for an op which PyTorch composes of others.
 	Whole bool
+	// WholeIfSuspect ops are whole only in a call that their rules may refuse.
+	WholeIfSuspect bool
 	// IndexesFirst ops touch only some elements of their first argument.
 	IndexesFirst bool
 	// OwnBackward says that the vendor replaces PyTorch's backward formula.
@@ -24,10 +26,11 @@ func TraitsOf(op limits.Op) Traits {
 		return Traits{}
 	}
 	return Traits{
-		Whole:        isListed(wholeOps, op),
-		OwnBackward:  isListed(ownBackward, op),
-		IndexesFirst: slices.ContainsFunc(indexingPrefixes, func(prefix string) bool { return strings.HasPrefix(op.Name, prefix) }),
-		Autocast:     autocastPolicies[strings.TrimSuffix(op.Name+"."+op.Overload, ".")],
+		Whole:          isListed(wholeOps, op),
+		WholeIfSuspect: isListed(wholeIfSuspect, op),
+		OwnBackward:    isListed(ownBackward, op),
+		IndexesFirst:   slices.ContainsFunc(indexingPrefixes, func(prefix string) bool { return strings.HasPrefix(op.Name, prefix) }),
+		Autocast:       autocastPolicies[strings.TrimSuffix(op.Name+"."+op.Overload, ".")],
 	}
 }
 
@@ -41,6 +44,12 @@ var wholeOps = []string{
 	"affine_grid_generator_backward", "nanmedian", "repeat",
 	// Their parts would give the result other strides.
 	"abs", "complex", "logical_and", "logical_not", "logical_or", "logical_xor", "nan_to_num", "polar",
+}
+
+// Forms of these have rules that their parts would miss. In other calls the parts stay apart, so that
+// what they save for the backward pass is charged to the card.
+var wholeIfSuspect = []string{
+	"adaptive_avg_pool3d", "add", "embedding", "matmul", "multilabel_margin_loss", "nanmean", "ones", "pow", "remainder",
 }
 
 // These need no arithmetic in their dtype. A copy that casts has a rule of its own.

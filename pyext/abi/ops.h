@@ -40,13 +40,14 @@ typedef enum npu_oddity {
 } npu_oddity;
 
 typedef struct npu_op_traits {
-  uint8_t whole, indexes_first, own_backward, autocast;
+  uint8_t whole, whole_if_suspect, indexes_first, own_backward, autocast;
 } npu_op_traits;
 
 typedef struct npu_op_schema {
   const char* name;
   const char* arguments;  // their names, separated by spaces
   uint8_t reads_values, has_only_cpu_kernel;
+  uint8_t out_count;  // of the last arguments, which only receive results
 } npu_op_schema;
 
 typedef struct npu_op_record {

@@ -43,6 +43,10 @@ class WholeOp final : public Kernel {
       return op.callBoxedForDispatchKey(composite_, *stack);
     }
     const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
+    if (const OpRecord& record = plan(op).record;
+        record->traits.whole_if_suspect && !record.suspects(arguments)) {
+      return op.callBoxedForDispatchKey(composite_, *stack);
+    }
     bool has_wrapper = false;
     c10::DeviceIndex device = -1;
     for (const c10::IValue& argument : arguments) {

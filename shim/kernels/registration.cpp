@@ -135,7 +135,8 @@ void register_aten_op(const c10::OperatorHandle& op) {
     }
   }
   const npu_op_traits traits = traits_of(name);
-  if (traits.whole && !op.hasKernelForDispatchKey(DispatchKey::PrivateUse1)) {
+  if ((traits.whole || traits.whole_if_suspect) &&
+      !op.hasKernelForDispatchKey(DispatchKey::PrivateUse1)) {
     register_whole_op(op);
   }
   if (traits.autocast != NPU_AUTOCAST_UNCAST) {

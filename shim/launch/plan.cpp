@@ -96,13 +96,15 @@ bool has_type(const c10::Argument& argument, c10::TypeKind kind) {
 
 OpRecord record_of(const c10::OperatorHandle& op, bool has_only_cpu_kernel) {
   std::vector<std::string> names;
+  npu_op_schema schema{};
   for (const c10::Argument& argument : op.schema().arguments()) {
     names.push_back(argument.name().empty() ? "_" : argument.name());
+    schema.out_count += argument.is_out();
   }
-  return OpRecord(
-      c10::toString(op.operator_name()), names,
-      op.hasTag(at::Tag::data_dependent_output) || op.hasTag(at::Tag::dynamic_output_shape),
-      has_only_cpu_kernel);
+  schema.reads_values =
+      op.hasTag(at::Tag::data_dependent_output) || op.hasTag(at::Tag::dynamic_output_shape);
+  schema.has_only_cpu_kernel = has_only_cpu_kernel;
+  return OpRecord(c10::toString(op.operator_name()), names, schema);
 }
 
 }  // namespace npu

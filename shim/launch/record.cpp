@@ -84,11 +84,12 @@ npu_op_traits traits_of(std::string op) {
 }
 
 OpRecord::OpRecord(const std::string& op, const std::vector<std::string>& arguments,
-                   bool reads_values, bool has_only_cpu_kernel)
+                   npu_op_schema schema)
     : suspects_(arguments.size()) {
   start();
   const std::string names = c10::Join(" ", arguments);
-  npu_op_schema schema{op.c_str(), names.c_str(), reads_values, has_only_cpu_kernel};
+  schema.name = op.c_str();
+  schema.arguments = names.c_str();
   record_.suspects = suspects_.data();
   check(core().ops->record(&schema, &record_));
 }
@@ -109,7 +110,7 @@ Judgement OpRecord::judge(c10::ArrayRef<c10::IValue> arguments) const {
           answer.conversion};
 }
 
-Judgement OpRecord::judge_if_suspect(c10::ArrayRef<c10::IValue> arguments) const {
+bool OpRecord::suspects(c10::ArrayRef<c10::IValue> arguments) const {
   Suspicion suspicion(*this);
   for (size_t i = 0; i < arguments.size(); i++) {
     suspicion.see_value(i, arguments[i]);
@@ -120,7 +121,11 @@ Judgement OpRecord::judge_if_suspect(c10::ArrayRef<c10::IValue> arguments) const
       }
     });
   }
-  return suspicion.is_aroused() && !InsideKernel::is_open() ? judge(arguments) : Judgement();
+  return suspicion.is_aroused();
+}
+
+Judgement OpRecord::judge_if_suspect(c10::ArrayRef<c10::IValue> arguments) const {
+  return suspects(arguments) && !InsideKernel::is_open() ? judge(arguments) : Judgement();
 }
 
 }  // namespace npu

@@ -42,15 +42,16 @@ struct Judgement {
 
 class OpRecord {
  public:
-  // Starts the device.
+  // Starts the device. The last argument is the rest of the schema.
   OpRecord(const std::string& op, const std::vector<std::string>& arguments,
-           bool reads_values = false, bool has_only_cpu_kernel = false);
+           npu_op_schema schema = {});
   OpRecord(const OpRecord&) = delete;
 
   const npu_op_record* operator->() const { return &record_; }
 
   // Enters Go.
   Judgement judge(c10::ArrayRef<c10::IValue> arguments) const;
+  bool suspects(c10::ArrayRef<c10::IValue> arguments) const;
   // The filter and the judgement, for a call that is not launched. Within a kernel it finds
   // nothing.
   Judgement judge_if_suspect(c10::ArrayRef<c10::IValue> arguments) const;

@@ -18,14 +18,14 @@ def call(op: str, /, **changes: torch.dtype | int) -> Any:
 
 def prepare(op: str, /, **changes: torch.dtype | int) -> tuple[Any, dict[str, Any]]:
     key = op.removeprefix("aten::")
-    sample = sample_of(key)
+    sample = sample_of(key.partition(".")[0].removesuffix("_"))
     overload = _overload(key, set(changes))
     dtypes = [change for change in changes.values() if isinstance(change, torch.dtype)]
     ranks = [change for change in changes.values() if isinstance(change, int)]
     arguments = {}
     for argument in overload._schema.arguments:
         name, change = argument.name, changes.get(argument.name)
-        if name in sample:
+        if name in sample and (_holds_tensors(argument) or not isinstance(sample[name], Tensor)):
             value = sample[name]
         elif name == "device":
             value = torch.device("npu")

@@ -81,25 +81,49 @@ _LABELS = {"target": _indices(2, 2), "grad_output": _SCALAR}
 
 # By the ops that share them. An op leaves out the arguments that it lacks.
 _SHARED: dict[str, dict[str, Any]] = {
-    "__ilshift__ __ior__ __irshift__ __lshift__ __rshift__ bitwise_and bitwise_left_shift "
+    "__ilshift_ __ior_ __irshift_ __lshift_ __rshift_ bitwise_and bitwise_left_shift "
     "bitwise_not bitwise_or bitwise_right_shift bitwise_xor gcd lcm": _same(
         "self other", _INTEGERS
     ),
     "_amp_foreach_non_finite_check_and_unscale": _same(
         "found_inf inv_scale", Tensor(1, dtype=torch.float32, grows=False)
     ),
-    "_conv_depthwise2d": {"self": _image(2), "weight": Tensor(2, 1, 1, 1)},
+    "_amp_update_scale": _same("self found_inf", Tensor(1))
+    | {"growth_tracker": Tensor(1, dtype=torch.int32)},
     "_convolution convolution convolution_backward": _CONVOLUTION,
     "_ctc_loss _ctc_loss_backward": _CTC,
     "_cummax_helper _cummin_helper": {"indices": _indices(2, 2)},
     "_embedding_bag _embedding_bag_forward_only": {"indices": _POSITIONS, "offsets": _indices(1)},
+    "_embedding_bag _embedding_bag_forward_only bincount": _same(
+        "per_sample_weights weights", _VECTOR
+    ),
+    "_fake_quantize_learnable_per_channel_affine _fake_quantize_learnable_per_channel_affine_backward": _same(
+        "scale zero_point", _VECTOR
+    )
+    | {"quant_min": 0},
+    "_fake_quantize_learnable_per_tensor_affine _fake_quantize_learnable_per_tensor_affine_backward": _same(
+        "scale zero_point", Tensor(1)
+    )
+    | {"quant_min": 0},
     "_fft_c2c _fft_c2r": {"self": Tensor(2, 2, dtype=torch.complex64), "last_dim_size": 2},
     "_fft_c2c _fft_c2r _fft_r2c": {"dim": [1]},
     "_fused_adagrad _fused_adamw": {"state_steps": _STEPS, "max_exp_avg_sqs": []},
     "_index_put_impl _unsafe_index index index_put": {"indices": [_POSITIONS]},
     "_int_mm": _same("self mat2", Tensor(32, 32, dtype=torch.int8)),
     "_log_softmax_backward_data _softmax_backward_data": {"input_dtype": FLOATS},
-    "_slow_conv2d_forward": {"self": _image(2), "weight": Tensor(2, 2, 1, 1)},
+    "_slow_conv2d_backward _slow_conv2d_forward slow_conv_dilated2d slow_conv_transpose2d": _CONVOLUTION
+    | {"self": _image(2)},
+    "_transform_bias_rescale_qkv": {"qkv": Tensor(1, 2, 6), "qkv_bias": Tensor(6)},
+    "_transformer_encoder_layer_fwd": {
+        "src": _BATCH,
+        "embed_dim": 2,
+        "qkv_weight": Tensor(6, 2),
+        "qkv_bias": Tensor(6),
+    }
+    | _same(
+        "proj_bias norm_weight_1 norm_bias_1 norm_weight_2 norm_bias_2 ffn_bias_1 ffn_bias_2",
+        _VECTOR,
+    ),
     "_thnn_fused_gru_cell": _same("input_gates hidden_gates", Tensor(2, 6)),
     "_thnn_fused_lstm_cell": _same("input_gates hidden_gates", Tensor(2, 8)),
     "_weight_int8pack_mm": {
@@ -111,7 +135,8 @@ _SHARED: dict[str, dict[str, Any]] = {
     "addmv mv": {"vec": _VECTOR},
     "addmv bucketize": _same("self boundaries", _VECTOR),
     "addr": _same("vec1 vec2", _VECTOR),
-    "affine_grid_generator": {
+    "affine_grid_generator_backward": {"grad": Tensor(1, 2, 2, 2)},
+    "affine_grid_generator affine_grid_generator_backward": {
         "theta": Tensor(1, 2, 3),
         "size": [1, 1, 2, 2],
         "align_corners": True,
@@ -119,7 +144,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     "batch_norm_backward_elemt batch_norm_backward_reduce batch_norm_elemt": _SYNC_NORM
     | {"count": Tensor(1, dtype=torch.int32, grows=False)},
     "batch_norm_gather_stats_with_counts": {"counts": _VECTOR},
-    "bincount": {"self": _POSITIONS, "weights": _VECTOR},
+    "bincount": {"self": _indices(2)},
     "bmm": _same("self mat2", _BATCH),
     "channel_shuffle im2col": {"self": _image(2)},
     "clamp": {"min": 0},
@@ -128,6 +153,8 @@ _SHARED: dict[str, dict[str, Any]] = {
     "conv_tbc": _same("self weight", _BATCH) | {"bias": _VECTOR},
     "dot vdot": _same("self tensor other", _VECTOR),
     "embedding embedding_dense_backward embedding_renorm": {"indices": _POSITIONS},
+    "embedding_renorm": {"self": _fixed(2, 2), "indices": _indices(2)},
+    "fill_diagonal": {"self": Tensor(1, 1)},
     "glu_backward": {"grad_output": Tensor(2, 1)},
     "grid_sampler_2d grid_sampler_2d_backward": _same("grad_output input grid", Tensor(1, 2, 2, 2)),
     "grid_sampler_3d grid_sampler_3d_backward": _same("grad_output input", _image(3))
@@ -138,6 +165,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     "linalg_cross": _same("self other", Tensor(2, 3)),
     "linalg_householder_product ormqr": _same("tau input2", _VECTOR),
     "linalg_ldl_solve linalg_lu_solve lu_unpack": _same("pivots LU_pivots", _PIVOTS),
+    "linspace": _same("start end", _SCALAR) | {"out": Tensor(1)},
     "multi_margin_loss multi_margin_loss_backward nll_loss nll_loss_backward nll_loss_forward": _LOSS
     | {"weight": _VECTOR},
     "multilabel_margin_loss multilabel_margin_loss_backward multilabel_margin_loss_forward": _LABELS,
@@ -154,9 +182,8 @@ _SHARED: dict[str, dict[str, Any]] = {
     "one_hot": {"self": _POSITIONS, "num_classes": 2},
     "put": {"source": _VECTOR},
     "repeat": {"repeats": [1] * 9},
-    "repeat_interleave.Tensor repeat_interleave.self_Tensor": {
-        "repeats": Tensor(1, dtype=torch.int64, grows=False)
-    },
+    "repeat_interleave": {"repeats": Tensor(1, dtype=torch.int64, grows=False)},
+    "take": {"index": _indices(2)},
     "scatter_reduce segment_reduce _segment_reduce_backward": {"reduce": "sum"},
     "segment_reduce _segment_reduce_backward": {"lengths": Tensor(2, dtype=torch.int64), "axis": 0},
 }
@@ -176,10 +203,9 @@ def _windows(op: str) -> dict[str, Any]:
     return sample
 
 
-def sample_of(key: str) -> dict[str, Any]:
-    """The key is an op's stem, or one overload."""
-    sample = _windows(key)
+def sample_of(stem: str) -> dict[str, Any]:
+    sample = _windows(stem)
     for ops, arguments in _SHARED.items():
-        if {key, key.partition(".")[0]} & set(ops.split()):
+        if stem in ops.split():
             sample |= arguments
     return sample
