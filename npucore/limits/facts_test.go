@@ -116,8 +116,9 @@ func TestRanksAndMatches(t *testing.T) {
 func TestAnEmptyInputSparesACallButAnEmptyOutDoesNot(t *testing.T) {
 	double := tensor("self", Float64, 2, 2)
 	assert.Empty(t, broken(a2, "mm", double, tensor("mat2", Float64, 2, 0)))
-	assert.Equal(t, []string{"dtype/mm"}, broken(a2, "mm.out", double, tensor("out", Float64, 0)))
-	assert.Equal(t, []string{"dtype/kthvalue"}, broken(a2, "kthvalue.values", double, tensor("values", Float64, 0)))
+	out := tensor("out", Float64, 0)
+	out.IsOut = true
+	assert.Equal(t, []string{"dtype/mm"}, broken(a2, "mm.out", double, out))
 	assert.Empty(t, broken(a2, "_index_put_impl_", tensor("self", Complex64, 2), tensor("values", Complex64, 0)))
 }
 

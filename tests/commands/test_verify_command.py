@@ -37,7 +37,7 @@ def test_wrong_rules_are_reported_and_no_ending_stops_the_run(tmp_path):
                 right | {{"keeps": right["breaks"]}},
                 right | {{"breaks": "import os; os.abort()"}},
                 right | {{"breaks": "t(2) @ t(3)"}},
-                right | {{"keeps": "rank == 0 or __import__('os')._exit(3); dist.barrier()", "ranks": 2}},
+                right | {{"keeps": "import os; rank and os._exit(3); dist.barrier()", "ranks": 2}},
                 right,
             ]
 

@@ -61,6 +61,7 @@ def _overload(key: str, needed: set[str]) -> Any:
         arguments = overload._schema.arguments
         return (
             any(argument.is_out for argument in arguments),
+            overload._schema.name != f"aten::{stem}",
             overload._overloadname not in ("default", "Tensor", "List"),
             not _holds_tensors(arguments[0]),
         )

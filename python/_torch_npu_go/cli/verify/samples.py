@@ -1,6 +1,8 @@
 """A small valid call of each aten op, as far as its schema does not suffice to guess one."""
 
 import re
+from collections import ChainMap
+from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
@@ -38,6 +40,7 @@ def _image(dimensions: int, side: int = 2) -> Tensor:
 
 _VECTOR, _BATCH, _SCALAR = _fixed(2), Tensor(1, 2, 2), _fixed()
 _INTEGERS = Tensor(2, 2, dtype=torch.int32)
+_INT8_MATRIX = Tensor(32, 32, dtype=torch.int8)
 _POSITIONS = _indices(2, grows=False)
 _DEFINITE = Tensor(2, 2, items=[[2.0, 1.0], [1.0, 2.0]])
 _PIVOTS = Tensor(2, dtype=torch.int32, items=[1, 2])
@@ -64,129 +67,117 @@ BY_NAME: dict[tuple[str, str], Any] = {
     ("int", "size"): 2,
 }
 
-_CONVOLUTION = _same("grad_output input", _image(2)) | {"weight": Tensor(2, 2, 1, 1)}
-_CONVOLUTION |= _same("stride dilation", [1, 1]) | _same("padding output_padding", [0, 0])
-_CTC = {
-    "log_probs": Tensor(2, 1, 2),
-    "targets": Tensor(1, 1, dtype=torch.int64),
-    "input_lengths": [2],
-    "target_lengths": [1],
-    "log_alpha": Tensor(1, 2, 3),
-    "blank": 0,
-} | _same("grad neg_log_likelihood", Tensor(1))
-_BATCH_NORM = _same("weight bias running_mean running_var save_mean save_invstd", _VECTOR)
-_SYNC_NORM = _same("weight bias mean invstd sum_dy sum_dy_xmu", _STATISTIC)
-_LOSS = _same("grad_output total_weight", _SCALAR) | {"target": _POSITIONS}
-_LABELS = {"target": _indices(2, 2), "grad_output": _SCALAR}
 
-# By the ops that share them. An op leaves out the arguments that it lacks.
-_SHARED: dict[str, dict[str, Any]] = {
-    "__ilshift_ __ior_ __irshift_ __lshift_ __rshift_ bitwise_and bitwise_left_shift "
-    "bitwise_not bitwise_or bitwise_right_shift bitwise_xor gcd lcm": _same(
-        "self other", _INTEGERS
+def _sample(ops: str, *shared: dict[str, Any], **arguments: Any) -> tuple[list[str], Any]:
+    return ops.split(), ChainMap(arguments, *shared)
+
+
+# Of each row that matches its stem, an op takes the arguments that it has. Later rows win.
+_SAMPLES = [
+    _sample("__*shift* __ior* bitwise_* gcd lcm", _same("self other", _INTEGERS)),
+    _sample("_amp_*", _same("found_inf inv_scale", Tensor(1, dtype=torch.float32, grows=False))),
+    _sample("_amp_update_scale", self=Tensor(1), growth_tracker=Tensor(1, dtype=torch.int32)),
+    _sample(
+        "*convolution* *slow_conv*2d*",
+        _same("grad_output input self", _image(2)),
+        _same("stride dilation", [1, 1]),
+        _same("padding output_padding", [0, 0]),
+        weight=Tensor(2, 2, 1, 1),
     ),
-    "_amp_foreach_non_finite_check_and_unscale": _same(
-        "found_inf inv_scale", Tensor(1, dtype=torch.float32, grows=False)
+    _sample(
+        "_ctc_loss*",
+        _same("grad neg_log_likelihood", Tensor(1)),
+        log_probs=Tensor(2, 1, 2),
+        targets=Tensor(1, 1, dtype=torch.int64),
+        input_lengths=[2],
+        target_lengths=[1],
+        log_alpha=Tensor(1, 2, 3),
+        blank=0,
     ),
-    "_amp_update_scale": _same("self found_inf", Tensor(1))
-    | {"growth_tracker": Tensor(1, dtype=torch.int32)},
-    "_convolution convolution convolution_backward": _CONVOLUTION,
-    "_ctc_loss _ctc_loss_backward": _CTC,
-    "_cummax_helper _cummin_helper": {"indices": _indices(2, 2)},
-    "_embedding_bag _embedding_bag_forward_only": {"indices": _POSITIONS, "offsets": _indices(1)},
-    "_embedding_bag _embedding_bag_forward_only bincount": _same(
-        "per_sample_weights weights", _VECTOR
+    _sample("_cumm??_helper", indices=_indices(2, 2)),
+    _sample("*embedding*", indices=_POSITIONS, offsets=_indices(1), per_sample_weights=_VECTOR),
+    _sample("embedding_renorm", self=_fixed(2, 2), indices=_indices(2)),
+    _sample("*fake_quantize*", _same("scale zero_point", Tensor(1)), quant_min=0),
+    _sample("*fake_quantize*channel*", _same("scale zero_point", _VECTOR)),
+    _sample("_fft_*", dim=[1], last_dim_size=2),
+    _sample("_fft_c2?", self=Tensor(2, 2, dtype=torch.complex64)),
+    _sample("_fused_ada*", state_steps=_STEPS, max_exp_avg_sqs=[]),
+    _sample("*index*", indices=[_POSITIONS], index=_POSITIONS, reduce="amax"),
+    _sample("_int_mm", _same("self mat2", _INT8_MATRIX)),
+    _sample("_weight_int8pack_mm", self=Tensor(32, 32), mat2=_INT8_MATRIX, scales=Tensor(32)),
+    _sample("*softmax_backward_data", input_dtype=FLOATS),
+    _sample("_thnn_fused_gru_cell", _same("input_gates hidden_gates", Tensor(2, 6))),
+    _sample("_thnn_fused_lstm_cell", _same("input_gates hidden_gates", Tensor(2, 8))),
+    _sample(
+        "_transform*",
+        _same("proj_bias ffn_bias_1 ffn_bias_2", _VECTOR),
+        _same("norm_weight_1 norm_bias_1 norm_weight_2 norm_bias_2", _VECTOR),
+        src=_BATCH,
+        embed_dim=2,
+        qkv=Tensor(1, 2, 6),
+        qkv_weight=Tensor(6, 2),
+        qkv_bias=Tensor(6),
     ),
-    "_fake_quantize_learnable_per_channel_affine _fake_quantize_learnable_per_channel_affine_backward": _same(
-        "scale zero_point", _VECTOR
-    )
-    | {"quant_min": 0},
-    "_fake_quantize_learnable_per_tensor_affine _fake_quantize_learnable_per_tensor_affine_backward": _same(
-        "scale zero_point", Tensor(1)
-    )
-    | {"quant_min": 0},
-    "_fft_c2c _fft_c2r": {"self": Tensor(2, 2, dtype=torch.complex64), "last_dim_size": 2},
-    "_fft_c2c _fft_c2r _fft_r2c": {"dim": [1]},
-    "_fused_adagrad _fused_adamw": {"state_steps": _STEPS, "max_exp_avg_sqs": []},
-    "_index_put_impl _unsafe_index index index_put": {"indices": [_POSITIONS]},
-    "_int_mm": _same("self mat2", Tensor(32, 32, dtype=torch.int8)),
-    "_log_softmax_backward_data _softmax_backward_data": {"input_dtype": FLOATS},
-    "_slow_conv2d_backward _slow_conv2d_forward slow_conv_dilated2d slow_conv_transpose2d": _CONVOLUTION
-    | {"self": _image(2)},
-    "_transform_bias_rescale_qkv": {"qkv": Tensor(1, 2, 6), "qkv_bias": Tensor(6)},
-    "_transformer_encoder_layer_fwd": {
-        "src": _BATCH,
-        "embed_dim": 2,
-        "qkv_weight": Tensor(6, 2),
-        "qkv_bias": Tensor(6),
-    }
-    | _same(
-        "proj_bias norm_weight_1 norm_bias_1 norm_weight_2 norm_bias_2 ffn_bias_1 ffn_bias_2",
-        _VECTOR,
+    _sample("addbmm baddbmm", _same("batch1 batch2", _BATCH)),
+    _sample("addmv addr mv", _same("vec vec1 vec2", _VECTOR)),
+    _sample("addmv bucketize dot vdot", _same("self boundaries tensor other", _VECTOR)),
+    _sample(
+        "affine_grid_generator*",
+        theta=Tensor(1, 2, 3),
+        grad=Tensor(1, 2, 2, 2),
+        size=[1, 1, 2, 2],
+        align_corners=True,
     ),
-    "_thnn_fused_gru_cell": _same("input_gates hidden_gates", Tensor(2, 6)),
-    "_thnn_fused_lstm_cell": _same("input_gates hidden_gates", Tensor(2, 8)),
-    "_weight_int8pack_mm": {
-        "self": Tensor(32, 32),
-        "mat2": Tensor(32, 32, dtype=torch.int8),
-        "scales": Tensor(32),
-    },
-    "addbmm baddbmm": _same("batch1 batch2", _BATCH),
-    "addmv mv": {"vec": _VECTOR},
-    "addmv bucketize": _same("self boundaries", _VECTOR),
-    "addr": _same("vec1 vec2", _VECTOR),
-    "affine_grid_generator_backward": {"grad": Tensor(1, 2, 2, 2)},
-    "affine_grid_generator affine_grid_generator_backward": {
-        "theta": Tensor(1, 2, 3),
-        "size": [1, 1, 2, 2],
-        "align_corners": True,
-    },
-    "batch_norm_backward_elemt batch_norm_backward_reduce batch_norm_elemt": _SYNC_NORM
-    | {"count": Tensor(1, dtype=torch.int32, grows=False)},
-    "batch_norm_gather_stats_with_counts": {"counts": _VECTOR},
-    "bincount": {"self": _indices(2)},
-    "bmm": _same("self mat2", _BATCH),
-    "channel_shuffle im2col": {"self": _image(2)},
-    "clamp": {"min": 0},
-    "col2im": {"self": Tensor(1, 1, 4)},
-    "constant_pad_nd": {"pad": [1, 1]},
-    "conv_tbc": _same("self weight", _BATCH) | {"bias": _VECTOR},
-    "dot vdot": _same("self tensor other", _VECTOR),
-    "embedding embedding_dense_backward embedding_renorm": {"indices": _POSITIONS},
-    "embedding_renorm": {"self": _fixed(2, 2), "indices": _indices(2)},
-    "fill_diagonal": {"self": Tensor(1, 1)},
-    "glu_backward": {"grad_output": Tensor(2, 1)},
-    "grid_sampler_2d grid_sampler_2d_backward": _same("grad_output input grid", Tensor(1, 2, 2, 2)),
-    "grid_sampler_3d grid_sampler_3d_backward": _same("grad_output input", _image(3))
-    | {"grid": Tensor(1, 2, 2, 2, 3)},
-    "index_add index_copy index_fill index_reduce index_select put take": {"index": _POSITIONS},
-    "index_reduce": {"reduce": "amax"},
-    "linalg_cholesky linalg_cholesky_ex inverse": {"self": _DEFINITE},
-    "linalg_cross": _same("self other", Tensor(2, 3)),
-    "linalg_householder_product ormqr": _same("tau input2", _VECTOR),
-    "linalg_ldl_solve linalg_lu_solve lu_unpack": _same("pivots LU_pivots", _PIVOTS),
-    "linspace": _same("start end", _SCALAR) | {"out": Tensor(1)},
-    "multi_margin_loss multi_margin_loss_backward nll_loss nll_loss_backward nll_loss_forward": _LOSS
-    | {"weight": _VECTOR},
-    "multilabel_margin_loss multilabel_margin_loss_backward multilabel_margin_loss_forward": _LABELS,
-    "native_batch_norm native_batch_norm_backward _native_batch_norm_legit": _BATCH_NORM,
-    "native_group_norm native_group_norm_backward": _same("weight bias", _VECTOR)
-    | _same("mean rstd", _fixed(1, 1))
-    | _same("grad_out input", _BATCH)
-    | {"N": 1, "C": 2, "HxW": 2},
-    "native_layer_norm native_layer_norm_backward": _same("weight bias", _VECTOR)
-    | _same("mean rstd", Tensor(2, 1))
-    | {"normalized_shape": [2]},
-    "nll_loss2d nll_loss2d_backward nll_loss2d_forward": _LOSS
-    | {"self": _image(2), "target": _indices(1, 2, 2), "weight": _VECTOR},
-    "one_hot": {"self": _POSITIONS, "num_classes": 2},
-    "put": {"source": _VECTOR},
-    "repeat": {"repeats": [1] * 9},
-    "repeat_interleave": {"repeats": Tensor(1, dtype=torch.int64, grows=False)},
-    "take": {"index": _indices(2)},
-    "scatter_reduce segment_reduce _segment_reduce_backward": {"reduce": "sum"},
-    "segment_reduce _segment_reduce_backward": {"lengths": Tensor(2, dtype=torch.int64), "axis": 0},
-}
+    _sample(
+        "batch_norm_backward_* batch_norm_elemt",
+        _same("weight bias mean invstd sum_dy sum_dy_xmu", _STATISTIC),
+        count=Tensor(1, dtype=torch.int32, grows=False),
+    ),
+    _sample("batch_norm_gather_stats_with_counts", counts=_VECTOR),
+    _sample("bincount one_hot", self=_POSITIONS, weights=_VECTOR, num_classes=2),
+    _sample("bmm", _same("self mat2", _BATCH)),
+    _sample("channel_shuffle im2col", self=_image(2)),
+    _sample("clamp", min=0),
+    _sample("col2im", self=Tensor(1, 1, 4)),
+    _sample("constant_pad_nd", pad=[1, 1]),
+    _sample("conv_tbc", _same("self weight", _BATCH), bias=_VECTOR),
+    _sample("fill_diagonal", self=Tensor(1, 1)),
+    _sample("glu_backward", grad_output=Tensor(2, 1)),
+    _sample("grid_sampler_2d*", _same("grad_output input grid", _image(2))),
+    _sample("grid_sampler_3d*", _same("grad_output input", _image(3)), grid=Tensor(1, 2, 2, 2, 3)),
+    _sample("linalg_cholesky* inverse", self=_DEFINITE),
+    _sample("linalg_cross", _same("self other", Tensor(2, 3))),
+    _sample("linalg_householder_product ormqr", _same("tau input2", _VECTOR)),
+    _sample("linalg_l*_solve lu_unpack", _same("pivots LU_pivots", _PIVOTS)),
+    _sample("linspace", _same("start end", _SCALAR), out=Tensor(1)),
+    _sample(
+        "multi*_margin_loss* nll_loss*",
+        _same("grad_output total_weight", _SCALAR),
+        target=_POSITIONS,
+        weight=_VECTOR,
+    ),
+    _sample("multilabel_margin_loss*", target=_indices(2, 2)),
+    _sample("nll_loss2d*", self=_image(2), target=_indices(1, 2, 2)),
+    _sample(
+        "*native_*_norm*",
+        _same("weight bias running_mean running_var save_mean save_invstd", _VECTOR),
+    ),
+    _sample(
+        "native_group_norm*",
+        _same("mean rstd", _fixed(1, 1)),
+        _same("grad_out input", _BATCH),
+        N=1,
+        C=2,
+        HxW=2,
+    ),
+    _sample("native_layer_norm*", _same("mean rstd", Tensor(2, 1)), normalized_shape=[2]),
+    _sample("put", index=_POSITIONS, source=_VECTOR),
+    _sample("repeat", repeats=[1] * 9),
+    _sample("repeat_interleave", repeats=Tensor(1, dtype=torch.int64, grows=False)),
+    _sample("scatter_reduce *segment_reduce*", reduce="sum"),
+    _sample("*segment_reduce*", lengths=Tensor(2, dtype=torch.int64), axis=0),
+    _sample("take", index=_indices(2)),
+]
 
 
 def _windows(op: str) -> dict[str, Any]:
@@ -205,7 +196,7 @@ def _windows(op: str) -> dict[str, Any]:
 
 def sample_of(stem: str) -> dict[str, Any]:
     sample = _windows(stem)
-    for ops, arguments in _SHARED.items():
-        if stem in ops.split():
+    for patterns, arguments in _SAMPLES:
+        if any(fnmatchcase(stem, pattern) for pattern in patterns):
             sample |= arguments
     return sample
