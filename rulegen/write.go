@@ -34,14 +34,6 @@ func tables(checkouts []checkout, sources agree.Sources, facts []agree.Fact) ([]
 		function := sources.Functions[name]
 		say("{%q, %q, %q},", name, function.Repository, function.Folder)
 	}
-	say("}\n\nvar outArguments = []outArgument{")
-	for _, kernel := range sources.Plugin.Kernels {
-		for _, argument := range kernel.Arguments {
-			if argument.IsOut && argument.Name != "out" && argument.Name != "grad_input" {
-				say("{%q, %q},", kernel.Schema, argument.Name)
-			}
-		}
-	}
 	say("}")
 	return format.Source([]byte(text.String()))
 }

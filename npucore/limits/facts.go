@@ -157,13 +157,6 @@ func hasEmptyInput(call Call) bool {
 	})
 }
 
-// outArgument is a tensor for a result, under another name than the usual two.
-type outArgument struct{ form, name string }
-
-func isOut(op Op, argument string) bool {
-	return argument == "out" || argument == "grad_input" || slices.Contains(outArguments, outArgument{op.Name + "." + op.Overload, argument})
-}
-
 // breachOf puts a call to each fact in turn. complaint gives aclnn's words, or nothing.
 func breachOf(facts []fact, complaint func(fact, Call) string) func(chips.Target, Call) string {
 	return func(target chips.Target, call Call) string {

@@ -21,10 +21,10 @@ var leftOut = []struct{ ops, arguments, reason string }{
 		"The forward op saves them, and a card's may choose another dtype than the built-in device's.",
 	},
 	{
-		`adaptive_avg_pool3d embedding isin matmul nanmean ones convolution_overrideable convolution_backward_overrideable
-		_nnpack_spatial_convolution multilabel_margin_loss`, "*",
-		"The built-in device has no kernel for them. Most come apart into ops that have rules of their own.",
+		"convolution_overrideable convolution_backward_overrideable _nnpack_spatial_convolution", "*",
+		"Programs reach them only through convolution, which has the same rules.",
 	},
+	{"isin", "*", "op-plugin's forms name their arguments otherwise than PyTorch's."},
 	{"batch_norm_stats", "*", "torch_npu has a SyncBatchNorm of its own, in utils/syncbatchnorm.py, which does not call it."},
 	{
 		"_thnn_fused_lstm_cell_backward_impl", "*",

@@ -73,6 +73,9 @@ func (p *parser) primary() *Node {
 	switch token := p.peek(0); {
 	case p.take("("):
 		inner := p.expression()
+		if p.take(",") { // each is evaluated, and which of them gives the value is not followed
+			return node(Braces, "", append([]*Node{inner}, p.list(")")...)...)
+		}
 		p.expect(")")
 		return inner
 	case p.take("{"):
