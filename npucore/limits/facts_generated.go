@@ -408,7 +408,6 @@ var facts = []fact{
 	{"binary_cross_entropy_with_logits", "pos_weight", ranked, onAll, "aclnnBinaryCrossEntropyWithLogits", 0, 0, 8, false, ""},
 	{"bincount", "self", alone, onAll, "aclnnMin", integers, others, 0, false, ""},
 	{"bincount", "weights", alone, onAll, "aclnnBincount", integers | Float32 | Float16 | Float64 | Bool, others, 0, false, ""},
-	{"bincount", "self", ranked, onAll, "aclnnMax", 0, 0, 8, false, ""},
 	{"bitwise_and", "self", alone, onAll, "aclnnBitwiseAndScalar", integers | Bool | Uint16, others, 0, false, ""},
 	{"bitwise_and", "other", alone, onAll, "aclnnBitwiseAndTensor", integers | Bool | Uint16, others, 0, false, ""},
 	{"bitwise_and", "self", ranked, onAll, "aclnnBitwiseAndScalar", 0, 0, 8, false, ""},

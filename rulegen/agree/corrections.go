@@ -42,6 +42,9 @@ func isLeftOut(op, argument string) bool {
 	return false
 }
 
+// PyTorch itself takes only one rank in these, so a card's limit could never be met.
+var fixedRanks = []string{"bincount"}
+
 // selectors pick elements, and so have a dtype that has nothing to do with that of the values.
 var selectors = strings.Fields("index indices offsets mask condition repeats sorter count counts")
 

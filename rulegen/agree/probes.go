@@ -124,6 +124,9 @@ func (s subject) alone(name string, plural bool) (claim Claim, function string) 
 }
 
 func (s subject) rank(name string, plural bool) (claim Claim, function string) {
+	if slices.Contains(fixedRanks, s.kernel.Stem()) {
+		return Claim{}, ""
+	}
 	claim = Claim{Kind: Rank, Arguments: name}
 	tensor := s.tensor(name, 0, plural)
 	tensor.Range = trace.Natural

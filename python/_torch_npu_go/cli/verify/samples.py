@@ -120,7 +120,8 @@ _SAMPLES = [
     ),
     _sample("addbmm baddbmm", _same("batch1 batch2", _BATCH)),
     _sample("addmv addr mv", _same("vec vec1 vec2", _VECTOR)),
-    _sample("addmv bucketize dot vdot", _same("self boundaries tensor other", _VECTOR)),
+    _sample("addmv dot vdot", _same("self tensor other", _VECTOR)),
+    _sample("bucketize", boundaries=_VECTOR),
     _sample(
         "affine_grid_generator*",
         theta=Tensor(1, 2, 3),
