@@ -26,6 +26,11 @@ func workarounds() []Entry {
 				Reason: "What a workaround has left to do follows the block's work.",
 			},
 			{
+				Target: "torch.distributed:Work.wait", Action: Wrap,
+				Source: "._workarounds.afterwards:waiting", Versions: since("2.4"),
+				Reason: "A workaround's work is made of a future, and torch's wait for that takes no timeout and raises no failure.",
+			},
+			{
 				Name: "torch.nn.functional.scaled_dot_product_attention", Target: "torch:_C._nn.scaled_dot_product_attention",
 				Action: Install, Source: "._workarounds.attention:watch",
 				Reason: "A call that a card refuses, as for its mask's dtype, takes PyTorch's plain path. The object stays the same.",
@@ -36,7 +41,7 @@ func workarounds() []Entry {
 				Reason: "Between two graphs, dynamo would take a workaround for the user's code.",
 			},
 		},
-		each("to contiguous clone cpu type float double half bfloat16", Entry{
+		each("to contiguous clone cpu type float double half bfloat16 cfloat cdouble bool byte char short int long", Entry{
 			Target: "torch:Tensor.*", Action: Install, Source: "._workarounds.memory_formats:method", Reason: channelsLast,
 		}),
 		each("empty empty_like zeros_like ones_like full_like rand_like randn_like randint_like clone", Entry{

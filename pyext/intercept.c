@@ -25,7 +25,7 @@ typedef struct interception {
   PyCFunctionWithKeywords original;
 } interception;
 
-enum { METHODS = 12, ALL = 32 };
+enum { METHODS = 20, ALL = 40 };
 
 // Methods come first. An entry keeps its target for good, since a call may be on its way in.
 static interception interceptions[ALL];
@@ -58,7 +58,10 @@ static PyObject* run(const interception* it, PyObject* self, PyObject* args, PyO
 }
 
 // A method is bound anew for each call, so only its definition lasts, and that has no closure.
-#define EACH_METHOD(_) _(0) _(1) _(2) _(3) _(4) _(5) _(6) _(7) _(8) _(9) _(10) _(11)
+// clang-format off
+#define EACH_METHOD(_) _(0) _(1) _(2) _(3) _(4) _(5) _(6) _(7) _(8) _(9) \
+  _(10) _(11) _(12) _(13) _(14) _(15) _(16) _(17) _(18) _(19)
+// clang-format on
 #define DEFINE(i)                                                                     \
   static PyObject* run_method_##i(PyObject* self, PyObject* args, PyObject* kwargs) { \
     return run(&interceptions[i], self, args, kwargs);                                \

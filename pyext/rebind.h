@@ -15,7 +15,7 @@ int npu_rebind_in(const void* library, const char* symbol, void* replacement);
 // would give `from`. Equal types turn that off. Returns NULL or why it failed.
 const char* npu_map_device_type(int8_t from, int8_t to);
 
-// Hears of a tensor on a card: of its ScalarType, or with 63 that it has 9 dimensions or more.
+// Hears of a tensor on a card: of its ScalarType, or with 64 plus its rank if that is 7 or more.
 // It runs inside whatever makes the tensor, and returns whether it need not hear that again.
 typedef bool npu_lookout(unsigned sight);
 // A card's tensors have this bit of a DispatchKeySet. A lookout of NULL ends the watch.

@@ -9,43 +9,46 @@
 
 #include "rebind.h"
 
-enum { TALL_RANK = 9, TALL_BIT = 63, TENSOR_IMPL_BYTES = 256 };
+enum { TALL_RANK = 7, TALL = 64, SIGHTS = 128, TENSOR_IMPL_BYTES = 256 };
 
 // A DispatchKeySet is 64 bits, and a TypeMeta is the ScalarType in 16. Both go in registers.
-static void (*construct)(char* self, void* storage, uint64_t keys, uint16_t dtype);
-static void (*construct_view)(char* self, int kind, void* storage, uint64_t keys, uint16_t dtype);
+// The rest of a TypeMeta's register is undefined, but clang would trust that of a uint16_t.
+static void (*construct)(char* self, void* storage, uint64_t keys, uint64_t dtype);
+static void (*construct_view)(char* self, int kind, void* storage, uint64_t keys, uint64_t dtype);
 static void (*resize)(char* sizes, size_t rank, size_t old_rank);
 
 static _Atomic(npu_lookout*) lookout;
-static _Atomic uint64_t card_key, awaited;
+static _Atomic uint64_t card_key;
+static _Atomic bool is_told[SIGHTS];
 // The tensor that this thread made last, if it is on a card. A tensor is given its sizes at once.
 static _Thread_local char* newest;
 
-// The bit stays until the lookout returns, so that another thread cannot overtake it.
-static void tell(unsigned bit) {
+// A sight counts as told only once the lookout returns, so that another thread cannot overtake it.
+static void tell(unsigned sight) {
   npu_lookout* told;
-  if (bit < 64 && atomic_load(&awaited) >> bit & 1 && (told = atomic_load(&lookout)) != NULL &&
-      told(bit)) {
-    atomic_fetch_and(&awaited, ~((uint64_t)1 << bit));
+  if (!atomic_load(&is_told[sight]) && (told = atomic_load(&lookout)) != NULL && told(sight)) {
+    atomic_store(&is_told[sight], true);
   }
 }
 
-static void see(char* self, uint64_t keys, uint16_t dtype) {
+static void see(char* self, uint64_t keys, uint64_t dtype) {
   if (keys & atomic_load(&card_key)) {
-    tell(dtype);
+    if ((uint16_t)dtype < TALL) {
+      tell((uint16_t)dtype);
+    }
     newest = self;
   } else {
     newest = NULL;
   }
 }
 
-static void construct_and_see(char* self, void* storage, uint64_t keys, uint16_t dtype) {
+static void construct_and_see(char* self, void* storage, uint64_t keys, uint64_t dtype) {
   construct(self, storage, keys, dtype);
   see(self, keys, dtype);
 }
 
 static void construct_view_and_see(char* self, int kind, void* storage, uint64_t keys,
-                                   uint16_t dtype) {
+                                   uint64_t dtype) {
   construct_view(self, kind, storage, keys, dtype);
   see(self, keys, dtype);
 }
@@ -53,7 +56,7 @@ static void construct_view_and_see(char* self, int kind, void* storage, uint64_t
 static void resize_and_see(char* sizes, size_t rank, size_t old_rank) {
   resize(sizes, rank, old_rank);
   if (rank >= TALL_RANK && (uintptr_t)sizes - (uintptr_t)newest < TENSOR_IMPL_BYTES) {
-    tell(TALL_BIT);
+    tell(TALL + rank < SIGHTS ? TALL + rank : SIGHTS - 1);
   }
 }
 
@@ -95,7 +98,9 @@ const char* npu_watch_tensors(uint64_t key, npu_lookout* told) {
   if (failure == NULL) {
     atomic_store(&lookout, told);
     atomic_store(&card_key, told == NULL ? 0 : key);
-    atomic_store(&awaited, ~(uint64_t)0);
+    for (int sight = 0; sight < SIGHTS; sight++) {
+      atomic_store(&is_told[sight], false);
+    }
   }
   return failure;
 }

@@ -106,7 +106,7 @@ func foldings(judge judge, call limits.Call) []Plan {
 		return flattened(t)
 	})
 	isElementwise := call.Get(Pointwise).Given || among(copies, call.Op) || among(untaggedPointwise, call.Op)
-	if isElementwise && judge.accepts(flat) {
+	if (isElementwise || among(batched, call.Op)) && judge.accepts(flat) {
 		return []Plan{{Way: Fold, Operands: all}}
 	}
 	return nil

@@ -30,6 +30,8 @@ var (
 	boundToDType      = strings.Fields("bitwise_not nan_to_num nextafter random")
 	untaggedPointwise = strings.Fields("__lshift__ __rshift__ complex fill floor_divide masked_fill polar where zero")
 	copies            = strings.Fields("copy")
+	// batched ops work on the last two dimensions, and the others can be joined.
+	batched = strings.Fields("matmul")
 	// These hand their backward something that has another form on a card, so both must run in one place.
 	// Only a dtype is refused in both.
 	boundToBackward = strings.Fields("adaptive_max_pool2d adaptive_max_pool3d ctc_loss dropout max_pool2d max_pool3d")

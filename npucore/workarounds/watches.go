@@ -10,11 +10,11 @@ import (
 )
 
 // TallRank is the least rank that pyext/rebind_tensors.c tells of.
-const TallRank = 9
+const TallRank = 7
 
 // Watch says which calls of an op to put to Choose. Watching slows every call of the op, so it
 // starts only when such a call has become possible: when the card has a tensor of one of the DTypes,
-// or of TallRank. The other tests start with its first tensor.
+// or of its Rank, if that is TallRank or more. The other tests start with its first tensor.
 type Watch struct {
 	// Op is a stem or one overload, as limits.Lookup says.
 	Op string `json:"op"`

@@ -46,6 +46,7 @@ func TestTheCardIsPreferredWhereItKeepsThePrecision(t *testing.T) {
 		{"910B3", call("aten::index.Tensor", tensor("self", limits.Complex64, 1), tensor("indices", limits.Int64, 1)), []Way{Parts, Host}},
 		{"910B3", call("aten::copy_", tensor("self", limits.Float32, 9), tensor("src", limits.Float32, 9)), []Way{Fold}},
 		{"910B3", call("aten::add.Tensor", tensor("self", limits.Float32, 9), tensor("other", limits.Float32, 9), pointwise), []Way{Fold, Host}},
+		{"910B3", call("aten::matmul", tensor("self", limits.Float32, 7), tensor("other", limits.Float32, 2)), []Way{Fold, Host}},
 		{"910B3", call("aten::mm", tensor("self", limits.Int64, 2), tensor("mat2", limits.Int64, 2)), nil}, // as on CUDA
 		{"910B3", collective(reduction, limits.SingleForm, reduce.Min, limits.Float64, even, 1), []Way{Gather}},
 		{"950", collective(reduction, limits.SingleForm, reduce.Min, limits.Float64, even, 1), nil},
@@ -78,7 +79,7 @@ func TestAFailureOffersItsWorkaroundOnlyWhileTheyAreOff(t *testing.T) {
 
 func TestAnOrdinaryJobWatchesNoFrequentOp(t *testing.T) {
 	const ordinary = halves | limits.Float32 | limits.Int64 | limits.Int32 | limits.Bool
-	step := []string{"add", "addmm", "mm", "bmm", "mul", "copy_", "cat", "sum", "gelu", "silu", "native_layer_norm", "_softmax", "convolution", "lerp", "sqrt"}
+	step := []string{"add", "addmm", "mm", "bmm", "matmul", "mul", "copy_", "cat", "sum", "gelu", "silu", "native_layer_norm", "_softmax", "convolution", "lerp", "sqrt"}
 	for _, chip := range []string{"910B3", "910_9392", "950"} {
 		for _, watch := range Watches(on(chip)) {
 			if op := limits.ParseOp(watch.Op); among(step, op) {

@@ -22,6 +22,17 @@ def test_float64_goes_to_the_cpu_with_its_gradient_and_a_warning_for_the_line():
         assert torch.equal(result.cpu(), expected) and torch.equal(on_card.grad.cpu(), x.grad)
 
 
+@pytest.mark.skipif(not HAS_KERNELS_IN_PYTHON, reason="ops have workarounds from torch 2.4")
+@pytest.mark.filterwarnings("ignore::torch_npu_go.AscendWarning")
+def test_the_vendors_own_gradient_of_matmul_is_worked_around_too():
+    factors = [torch.rand(3, 3, dtype=torch.float64, requires_grad=True) for _ in range(2)]
+    on_card = [t.detach().cuda().requires_grad_() for t in factors]
+    seed = torch.rand(3, 3, dtype=torch.float64)
+    got = torch.autograd.grad(torch.matmul(*on_card), on_card, seed.cuda())
+    expected = torch.autograd.grad(torch.matmul(*factors), factors, seed)
+    torch.testing.assert_close([t.cpu() for t in got], list(expected))
+
+
 def test_channels_last_is_refused_by_the_vendor_and_made_with_its_strides():
     def make():
         return torch.empty(2, 3, 4, 5, device="cuda", memory_format=torch.channels_last)

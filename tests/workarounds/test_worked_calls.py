@@ -1,6 +1,7 @@
 """The workarounds as a script meets them."""
 
 import contextlib
+import itertools
 import json
 import random
 import sys
@@ -66,7 +67,11 @@ def test_channels_last_gives_cudas_strides():
             lambda x, on: x.to(**on),
             lambda x, on: x.to(x.device, torch.float16, **on),
             lambda x, on: x.half(**on),
+            lambda x, on: x.int(**on),
+            lambda x, on: x.bool(**on),
             lambda x, on: x.cpu(**on),
+            lambda x, on: x.to("cpu", non_blocking=True, **on),
+            lambda x, on: x.to("cpu", torch.float16, True, True, **on),
             lambda x, on: x.contiguous(**on),
             lambda x, on: x.clone(**on),
             lambda x, on: torch.full_like(x, 2, **on),
@@ -151,9 +156,24 @@ def test_copies_and_ops_in_many_dimensions():
     x = torch.rand([2] * 9)
     calls.append((lambda x: (x * x[0].transpose(0, 7) + 1).relu_(), x))
     calls.append((lambda x: x.sum(4), x))
+    for other in [2] * 7, [2, 1, 2, 3], [2, 3], [2]:
+        calls.append((torch.matmul, torch.rand([2] * 7), torch.rand(other)))
     check(calls)
     strided = x.permute(*range(9)[::-1])
     assert_close(x.cuda().permute(*range(9)[::-1])[..., 0:1].cpu(), strided[..., 0:1])
+
+
+@fresh(**ON)
+def test_the_op_by_which_a_card_differentiates_matmul():
+    warnings.simplefilter("ignore", AscendWarning)
+    shapes = [3], [3, 3], [2, 3, 3], [4, 1, 3, 3], [2, 1, 1, 1, 2, 3, 3]
+    for pair in itertools.product(shapes, shapes):
+        for dtype in torch.cdouble, torch.float32 if shapes[-1] in pair else torch.float64:
+            factors = [torch.rand(shape, dtype=dtype, requires_grad=True) for shape in pair]
+            grad = torch.rand_like(product := torch.matmul(*factors))
+            on_card = [t.detach().cuda() for t in (grad, *factors)]
+            got = torch.ops.aten.matmul_backward(*on_card, [True, True])
+            assert_close(got, torch.autograd.grad(product, factors, grad), check_device=False)
 
 
 @fresh(**ON)
@@ -181,7 +201,7 @@ def test_what_cuda_refuses_is_still_refused_and_draws_no_warning():
         square.cuda() @ torch.ones(3, 3, dtype=torch.float64).cuda()
     with pytest.raises(RuntimeError, match=r"same device|DT_DOUBLE"):
         square.cuda() @ square
-    with pytest.raises(RuntimeError, match="can't be cast"):
+    with pytest.raises(RuntimeError, match=r"can't be cast|DT_INT16"):
         torch.ones(2, dtype=torch.int16).cuda().exp_()
 
 
@@ -206,6 +226,8 @@ def test_an_op_is_watched_only_once_the_card_has_a_tensor_that_it_could_refuse()
     assert watched_ops() & frequent == set()
     torch.polar(tokens.float(), tokens.float())
     assert "index" in watched_ops() and "add" not in watched_ops()
+    tokens.view(4, *[1] * 6)
+    assert "matmul" in watched_ops() and "add" not in watched_ops()
     torch.empty(1, dtype=torch.float64, device="cuda").view([1] * 9)
     assert {"tanh", "mm", "add", "copy_"} <= watched_ops()
     assert_close(on_cpu(), before, atol=0, rtol=0)

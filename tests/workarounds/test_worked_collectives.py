@@ -1,5 +1,6 @@
 """Collectives that HCCL refuses: strict mode raises, and workarounds give a formula's values."""
 
+import datetime
 import warnings
 
 import pytest
@@ -13,6 +14,7 @@ import torch_npu_go
 from support.processes import run_ranks
 
 RANKS = 3
+MINUTE = datetime.timedelta(minutes=1)
 ON = {"TORCH_NPU_GO_STRICT": "1", "TORCH_NPU_GO_WORKAROUNDS": "1"}
 FORMULAS = {
     ReduceOp.SUM: lambda rows: rows.sum(0, dtype=rows.dtype),
@@ -56,6 +58,13 @@ def future_of_all_reduce(rank):
     (result,) = dist.all_reduce(x, async_op=True).get_future().wait()
     assert result.data_ptr() == x.data_ptr()
     same(result, everyones(torch.float64).sum(0))
+
+
+def on_a_subgroup(rank):
+    pair, x = dist.new_group([0, 2]), of(rank, torch.float64, 2).npu()
+    if rank != 1:
+        assert dist.all_reduce(x, ReduceOp.AVG, pair, async_op=True).wait(MINUTE)
+        same(x, everyones(torch.float64, 2)[::2].mean(0))
 
 
 def premultiplied(rank, dtype, factor):
@@ -189,7 +198,7 @@ CASES = [
 
 def work_around_each(rank):
     # A missing wait is an error in strict mode, so these also show that each is ordered.
-    for case, *arguments in [*CASES, (functionally, True), (data_parallel,)]:
+    for case, *arguments in [*CASES, (functionally, True), (data_parallel,), (on_a_subgroup,)]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:
@@ -206,8 +215,21 @@ def refuse_each(rank):
                 case(rank, *arguments)
 
 
+def wait_for_absent_peers(rank):
+    group = dist.new_group(timeout=datetime.timedelta(seconds=2))
+    dist.barrier()
+    if rank == 0:
+        work = dist.all_reduce(of(rank, torch.float64).npu(), group=group, async_op=True)
+        with pytest.raises(dist.DistBackendError, match="timed out after"):
+            work.wait(datetime.timedelta(milliseconds=1))
+        with pytest.raises(RuntimeError, match=r"(?i)time"):
+            work.wait()
+    dist.barrier()
+
+
 def both(rank):
     work_around_each(rank)
+    wait_for_absent_peers(rank)
     refuse_each(rank)
 
 

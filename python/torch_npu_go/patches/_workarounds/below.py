@@ -39,9 +39,9 @@ def takes_numbers(op: Any) -> bool:
     return bool(torch._C._should_allow_numbers_as_tensors(op.overloadpacket.__name__))
 
 
-def with_numbers_as_tensors(args: Any, places: list[int]) -> list[Any]:
+def with_numbers_as_tensors(given: Any, places: list[int]) -> list[Any]:
     """PyTorch hands Python a number where C++ had wrapped one, and only some ops take it back."""
-    args = list(args)
+    args = list(given)
     with plainly():
         tensors = [a for a in args if isinstance(a, torch.Tensor)]
         for place in places:

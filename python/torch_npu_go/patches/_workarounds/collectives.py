@@ -152,7 +152,7 @@ class _Collective(Call):
         def finish() -> None:
             for output in self.outputs:
                 if copies[id(output)] is not output:
-                    output.copy_(copies[id(output)])
+                    output.copy_(_held(copies[id(output)]))
 
         work = result[-1] if isinstance(result, tuple) else result
         return self._follow(work, finish) if self.outputs else work
@@ -197,7 +197,7 @@ class _Collective(Call):
 
         def finish() -> None:
             if self.values.get("root_rank", rank) == rank:
-                reduced = _reduced(received, self.reduction)
+                reduced = _reduced(_held(received), self.reduction)
                 for output, part in zip(self.outputs, reduced.split(sizes), strict=True):
                     output.copy_(part.view(output.shape))
 
@@ -212,10 +212,15 @@ class _Collective(Call):
 
     def _follow(self, boxed: Any, finish: Callable[[], None]) -> Any:
         work = torch.distributed.Work.unbox(boxed)
-        if work is not None and not self.values.get("async_op", True):
-            work.wait()
-        followed = afterwards.follow(self.group, work, finish, self.outputs)
+        is_async = self.values.get("async_op", self.values.get("asyncOp", True))
+        followed = afterwards.follow(self.group, work, finish, self.outputs, is_async)
         return boxed if followed is work else followed.boxed()
+
+
+def _held(scratch: torch.Tensor) -> torch.Tensor:
+    """A future's callback has a stream of its own, which the allocator must wait for."""
+    scratch.record_stream(plans.npu().current_stream(scratch.device))
+    return scratch
 
 
 def _bytes_of(contiguous: torch.Tensor) -> torch.Tensor:

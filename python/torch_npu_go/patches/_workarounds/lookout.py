@@ -22,8 +22,8 @@ from .._engine.slots import Slot
 from . import collectives, ops, plans
 from .plans import Watch
 
-# What pyext/rebind_tensors.c tells of in place of a dtype, and from which rank.
-_TALL, _TALL_RANK = 63, 9
+# In place of a dtype, pyext/rebind_tensors.c tells of _TALL plus a rank, from _TALL_RANK on.
+_TALL, _TALL_RANK = 64, 7
 _KEY = "BackendSelect"
 
 
@@ -54,8 +54,8 @@ class _Lookout:
 
 
 def _is_due(watch: Watch, sight: int) -> bool:
-    if sight == _TALL:
-        return watch["rank"] >= _TALL_RANK
+    if sight >= _TALL:
+        return _TALL_RANK <= watch["rank"] <= sight - _TALL
     is_for_any_dtype = (
         watch["always"] or watch["mixed"] or watch["strided"] or 0 < watch["rank"] < _TALL_RANK
     )
@@ -88,7 +88,7 @@ ctypes.pythonapi.Py_IncRef(ctypes.py_object(_callback))
 @contextlib.contextmanager
 def watch(_: object) -> Iterator[None]:
     global _lookout
-    keys = torch._C.DispatchKey
+    keys: Any = torch._C.DispatchKey
     card_key = 1 << int(keys.PrivateUse1) - int(keys.CPU)
     _native.watch_tensors(card_key, ctypes.cast(_callback, ctypes.c_void_p).value or 0)
     lookout = _lookout = _Lookout()
@@ -109,7 +109,7 @@ def _sights_so_far() -> set[int]:
     with torch._C.DisableTorchFunction():
         tensors = [t for t in gc.get_objects() if issubclass(type(t), torch.Tensor)]
         on_card = list(filter(plans.is_npu, tensors))
-        tall = {_TALL for tensor in on_card if tensor.dim() >= _TALL_RANK}
+        tall = {_TALL + tensor.dim() for tensor in on_card if tensor.dim() >= _TALL_RANK}
         return {plans.code_of(tensor.dtype) for tensor in on_card} | tall
 
 

@@ -12,7 +12,18 @@ from .._engine.slots import Slot
 from . import plans
 
 _RANKS = {torch.channels_last: 4, torch.channels_last_3d: 5}
-_CONVERSIONS = "to", "cpu", "type", "float", "double", "half", "bfloat16"
+_CONVERSIONS: tuple[str, ...] = (
+    "to",
+    "cpu",
+    "type",
+    "float",
+    "double",
+    "half",
+    "bfloat16",
+    "cfloat",
+    "cdouble",
+)
+_CONVERSIONS += "bool", "byte", "char", "short", "int", "long"
 # The op by which a card refuses each call. In the others, it passes the format over in silence.
 _OPS = {"contiguous": "aten::contiguous", "empty": "aten::empty"}
 _OPS |= dict.fromkeys(_CONVERSIONS, "aten::_to_copy")
@@ -39,7 +50,7 @@ def _intercepted(target: Any, handler: Callable[..., Any]) -> Iterator[None]:
 
 def _call(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name, memory_format = target.__name__, kwargs["memory_format"]
-    source = args[0] if args else kwargs.get("input")
+    source: Any = args[0] if args else kwargs.get("input")
     if not _meets_card(name, args, kwargs) or kwargs.get("out") is not None:
         return NotImplemented
     if name == "contiguous" and source.is_contiguous(memory_format=memory_format):
@@ -47,7 +58,9 @@ def _call(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     chosen = plans.choose(_OPS[name], {"memory_format": memory_format}) if name in _OPS else []
     if not (chosen if name in _OPS else plans.are_on()):
         return NotImplemented
-    left_out = "memory_format", "requires_grad"
+    left_out = {"memory_format", "requires_grad"}
+    if name in _CONVERSIONS and plans.is_npu(source):  # the host may be about to read the copy
+        args, left_out = _blocking(args), left_out | {"non_blocking"}
     plain = target(*args, **{key: value for key, value in kwargs.items() if key not in left_out})
     if plain.dim() != _RANKS[memory_format]:
         raise RuntimeError(
@@ -61,6 +74,12 @@ def _call(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if chosen and plain is not source:
         plans.note(chosen[0])
     return plain.requires_grad_() if kwargs.get("requires_grad") else plain
+
+
+def _blocking(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The first bool of a conversion is `non_blocking`."""
+    place = next((i for i, value in enumerate(args) if type(value) is bool), None)
+    return args if place is None else (*args[:place], False, *args[place + 1 :])
 
 
 def _meets_card(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

@@ -8,13 +8,20 @@ import torch
 from . import below, plans, ways
 from .plans import Watch
 
+# The vendor's gradient of matmul. It is refused as matmul is, and the CPU has no such op.
+_MATMUL, _MATMUL_BACKWARD = "aten::matmul", "aten::matmul_backward"
+
 
 def by_op(watches: list[Watch]) -> dict[str, list[Watch]]:
     """The watches of each overload that has a kernel on the card. The others are made of those."""
     by_stem: dict[str, list[Watch]] = {}
     for watch in watches:
         by_stem.setdefault(_stem(watch["op"]), []).append(watch)
-    names = torch._C._dispatch_get_registrations_for_dispatch_key("PrivateUse1")
+    by_stem[_MATMUL_BACKWARD] = by_stem.get(_MATMUL, [])
+    names = {
+        *torch._C._dispatch_get_registrations_for_dispatch_key("PrivateUse1"),
+        _MATMUL_BACKWARD,
+    }
     return {name: by_stem[_stem(name)] for name in names if _stem(name) in by_stem}
 
 
@@ -70,15 +77,36 @@ def _suspicion(op: Any, watches: list[Watch]) -> Callable[[Any, dict[str, Any]],
 
 
 def _work_around(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if op.name() == _MATMUL_BACKWARD:
+        return _gradients_of_matmul(*args)
     if not below.takes_numbers(op):
         args = below.with_numbers_as_tensors(args, below.tensor_places(op))
     call = ways.Call(op, args, kwargs)
     if any(t.layout is not torch.strided or t.is_nested for t in call.tensors()):
         return NotImplemented
     tags = {"pointwise": True} if torch.Tag.pointwise in op.tags else {}
-    for plan in plans.choose(op.name(), call.values | tags):
+    for plan in plans.choose(op.name(), call.values | tags, call.outs):
         result = ways.BY_NAME[plan["way"]](call, plan)
         if result is not NotImplemented:
             plans.note(plan)
             return result
     return NotImplemented
+
+
+def _gradients_of_matmul(
+    grad: torch.Tensor | None, left: torch.Tensor, right: torch.Tensor, wanted: list[bool]
+) -> tuple[torch.Tensor | None, torch.Tensor | None]:
+    """By two more products, each of which gets its own workaround."""
+    if grad is None:
+        return None, None
+    rows, columns = left, right
+    if right.dim() == 1:
+        columns, grad = right.unsqueeze(-1), grad.unsqueeze(-1)
+    if left.dim() == 1:
+        rows, grad = left.unsqueeze(0), grad.unsqueeze(-2)
+    elif columns.dim() == 2:  # as for a layer's weight, which must not be made for each entry
+        rows, grad = rows.flatten(0, -2), grad.flatten(0, -2)
+    return (
+        (grad @ columns.mH).sum_to_size(rows.shape).reshape(left.shape) if wanted[0] else None,
+        (rows.mH @ grad).sum_to_size(columns.shape).reshape(right.shape) if wanted[1] else None,
+    )

@@ -5,7 +5,7 @@ import ctypes
 import functools
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, TypedDict
 
 import torch
@@ -49,6 +49,7 @@ class _Argument(NamedTuple):
     integers: tuple[int, ...] = ()
     real: float = 0
     text: str = ""
+    isOut: bool = False
 
 
 # In a watch's dtypes, for any argument.
@@ -93,11 +94,12 @@ def watches() -> list[Watch]:
     return ask("workaround_watches")
 
 
-def choose(op: str, arguments: dict[str, Any]) -> list[Plan]:
+def choose(op: str, arguments: dict[str, Any], outs: Collection[str] = ()) -> list[Plan]:
     """The ways to make a call, from the best. There is none for one that the card takes."""
     if (shim := _shim()) and shim.is_inside_kernel():
         return []  # it is no call of the card's
-    return _choose(op, tuple([_argument(name, value) for name, value in arguments.items()]))
+    described = [_argument(name, value) for name, value in arguments.items()]
+    return _choose(op, tuple([a._replace(isOut=True) if a.name in outs else a for a in described]))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -3,6 +3,7 @@ it turns out not to suit the call.
 """
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -40,9 +41,9 @@ class Call:
         chosen = self.values if names is None else names
         return self.values | {name: _mapped(change, self.values[name]) for name in chosen}
 
-    def run(self, values: dict[str, Any]) -> Any:
+    def run(self, values: dict[str, Any], instead: Callable[..., Any] | None = None) -> Any:
         keywords = {name: values[name] for name in self._keywords}
-        return self.op(*(values[name] for name in self._positional), **keywords)
+        return (instead or self.op)(*(values[name] for name in self._positional), **keywords)
 
     def finish(self, staged: dict[str, Any], result: Any, restore: _Change) -> Any:
         """Write what the op wrote into the caller's tensors, and make the caller's result."""
@@ -133,6 +134,11 @@ def _fold(call: Call, _: Plan) -> Any:
         target, source = call.tensors()
         _copy_folded(target, source.expand(target.shape))
         return target
+    if (
+        call.op.overloadpacket is torch.ops.aten.matmul
+    ):  # PyTorch's own joins the batch's dimensions
+        composite = torch._C.DispatchKey.CompositeImplicitAutograd
+        return call.run(call.values, functools.partial(call.op._op_dk, composite))
     inputs = call.tensors(name for name in call.values if name not in call.outs)
     shape = torch.broadcast_tensors(*inputs)[0].shape
     if any(t.shape != shape for t in call.tensors(set(call.written) - set(call.outs))):
