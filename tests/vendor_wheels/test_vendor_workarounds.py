@@ -25,10 +25,13 @@ def test_float64_goes_to_the_cpu_with_its_gradient_and_a_warning_for_the_line():
 @pytest.mark.skipif(not HAS_KERNELS_IN_PYTHON, reason="ops have workarounds from torch 2.4")
 @pytest.mark.filterwarnings("ignore::torch_npu_go.AscendWarning")
 def test_the_vendors_own_gradient_of_matmul_is_worked_around_too():
-    factors = [torch.rand(3, 3, dtype=torch.float64, requires_grad=True) for _ in range(2)]
+    # A row and a column, since it takes a kernel to copy any other transpose.
+    factors = [torch.rand(s, dtype=torch.float64, requires_grad=True) for s in [(1, 3), (3, 1)]]
     on_card = [t.detach().cuda().requires_grad_() for t in factors]
-    seed = torch.rand(3, 3, dtype=torch.float64)
-    got = torch.autograd.grad(torch.matmul(*on_card), on_card, seed.cuda())
+    seed = torch.rand(1, 1, dtype=torch.float64)
+    product = torch.matmul(*on_card)
+    assert "MatmulBackward" in product.grad_fn.name()
+    got = torch.autograd.grad(product, on_card, seed.cuda())
     expected = torch.autograd.grad(torch.matmul(*factors), factors, seed)
     torch.testing.assert_close([t.cpu() for t in got], list(expected))
 

@@ -67,13 +67,22 @@ def _call(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             f"required rank {_RANKS[memory_format]} tensor to use "
             f"{str(memory_format).removeprefix('torch.')} format"
         )
-    strides = torch._prims_common.make_channels_last_strides_for(plain.shape)
+    strides = _strides_for(plain.shape)
     if plain.stride() != strides:
         empty = plain.new_empty_strided(plain.shape, strides)
         plain = empty if name.startswith("empty") else empty.copy_(plain)
     if chosen and plain is not source:
         plans.note(chosen[0])
     return plain.requires_grad_() if kwargs.get("requires_grad") else plain
+
+
+def _strides_for(shape: torch.Size) -> tuple[int, ...]:
+    """torch's own function for this imports sympy, which takes seconds."""
+    _, channels, *space = shape
+    strides = [channels]
+    for size in reversed(space):
+        strides.insert(0, strides[0] * size)
+    return strides[0], 1, *strides[1:]
 
 
 def _blocking(args: tuple[Any, ...]) -> tuple[Any, ...]:
