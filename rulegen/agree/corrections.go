@@ -24,7 +24,6 @@ var leftOut = []struct{ ops, arguments, reason string }{
 		"convolution_overrideable convolution_backward_overrideable _nnpack_spatial_convolution", "*",
 		"Programs reach them only through convolution, which has the same rules.",
 	},
-	{"isin", "*", "op-plugin's forms name their arguments otherwise than PyTorch's."},
 	{"batch_norm_stats", "*", "torch_npu has a SyncBatchNorm of its own, in utils/syncbatchnorm.py, which does not call it."},
 	{
 		"_thnn_fused_lstm_cell_backward_impl", "*",
