@@ -118,7 +118,7 @@ func argumentFromC(name string, a C.npu_argument) limits.Argument {
 	tensors := make([]limits.Tensor, a.tensor_count)
 	for i, t := range unsafe.Slice(a.tensors, len(tensors)) {
 		tensors[i] = limits.Tensor{
-			DType: limits.OfScalarType(uint8(t.dtype)), OnCard: t.on_card != 0,
+			DType: limits.OfScalarType(uint8(t.dtype)), OnCard: t.on_card != 0, Card: int(t.card),
 			Shape: integers(t.shape, int(t.rank)), Strides: integers(t.strides, int(t.rank)),
 			Format: limits.Format(t.format), Offset: int64(t.offset), Stored: int64(t.stored),
 		}

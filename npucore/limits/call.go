@@ -34,7 +34,12 @@ func ParseOp(qualified string) Op {
 func (o Op) String() string { return o.Namespace + o.Name }
 
 // Stem is the name that an op shares with its in-place form.
-func (o Op) Stem() string { return strings.TrimSuffix(o.Name, "_") }
+func (o Op) Stem() string {
+	if strings.HasSuffix(o.Name, "__") {
+		return o.Name
+	}
+	return strings.TrimSuffix(o.Name, "_")
+}
 
 // Lookup finds an op in a table whose keys are stems, or single overloads that differ from their stem.
 func Lookup[V any](table map[string]V, op Op) (key string, value V, found bool) {
@@ -70,6 +75,7 @@ type Tensor struct {
 	Shape, Strides []int64 // only of a tensor on the card
 	// OnCard is false for a tensor on the host, and for one that is sparse, nested, traced or a subclass.
 	OnCard bool
+	Card   int
 	Format Format
 	// Offset and Stored count elements: those ahead of the tensor in its storage, and all that are there.
 	Offset, Stored int64

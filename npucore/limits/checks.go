@@ -130,3 +130,13 @@ func (t Tensor) elementCount() int64 {
 	}
 	return count
 }
+
+// isStretchedBy reports whether a broadcast with the other tensor gives a new shape.
+func (t Tensor) isStretchedBy(other Tensor) bool {
+	for dim := -len(other.Shape); dim < 0; dim++ {
+		if t.extent(dim) == 1 && other.extent(dim) > 1 {
+			return true
+		}
+	}
+	return t.OnCard && len(other.Shape) > len(t.Shape)
+}

@@ -2,6 +2,7 @@ package limits
 
 import (
 	"slices"
+	"strings"
 
 	"torchnpugo/npucore/chips"
 	"torchnpugo/npucore/findings"
@@ -26,6 +27,18 @@ const (
 	takeTiledOnA5 = "mm bmm addmm baddbmm.dtype copy _to_copy contiguous empty is_pinned _local_scalar_dense _fused_sdp_choice fft_fftshift fft_ifftshift"
 )
 
+// ForeachOps holds the stems of the _foreach_ ops that op-plugin has kernels for.
+var ForeachOps = strings.Fields(`_foreach_norm _foreach_abs _foreach_acos _foreach_add _foreach_addcdiv _foreach_addcmul
+	_foreach_asin _foreach_atan _foreach_ceil _foreach_clamp_max _foreach_clamp_min _foreach_copy _foreach_cos _foreach_cosh
+	_foreach_div _foreach_erf _foreach_erfc _foreach_exp _foreach_expm1 _foreach_floor _foreach_frac _foreach_lerp _foreach_log
+	_foreach_log10 _foreach_log1p _foreach_log2 _foreach_maximum _foreach_minimum _foreach_mul _foreach_neg _foreach_pow
+	_foreach_reciprocal _foreach_round _foreach_sigmoid _foreach_sign _foreach_sin _foreach_sinh _foreach_sqrt _foreach_sub
+	_foreach_tan _foreach_tanh _foreach_trunc _foreach_zero`)
+
+// op-plugin lacks these forms, so PyTorch takes them apart.
+var foreachInParts = opCheck{ops: `_foreach_add.Tensor _foreach_add_.Tensor _foreach_div.Tensor _foreach_div_.Tensor
+	_foreach_mul.Tensor _foreach_mul_.Tensor _foreach_lerp.ScalarList _foreach_lerp_.ScalarList _foreach_copy.`}
+
 var tiledChecks = []opCheck{{
 	// These have only an aclnn kernel. The rest of op-plugin's ops hand a tiled tensor to the compiler.
 	id: "format/op", kind: findings.InternalFormat, filter: Tiled, on: beforeA5,
@@ -36,6 +49,14 @@ var tiledChecks = []opCheck{{
 	inMode: reallyTiles, when: hasTiled,
 	says: "Current operator do not support internal format.", source: formatDispatch,
 	trial: Trial{Breaks: makeTiled + "w.aminmax()", Keeps: makeTiled + "w.amax()", Alone: true},
+}, {
+	id: "format/foreach", kind: findings.InternalFormat, filter: Tiled, on: beforeA5,
+	ops: strings.Join(ForeachOps, " "), inMode: reallyTiles,
+	when:   func(c Call) bool { return hasTiled(c) && !foreachInParts.names(c.Op) },
+	says:   "Current operator do not support internal format.",
+	remedy: "Pass foreach=False to the optimizer and to clip_grad_norm_, or keep the weights in a plain format.",
+	source: formatDispatch,
+	trial:  Trial{Breaks: makeTiled + "torch._foreach_norm([w])", Keeps: makeTiled + "torch._foreach_norm([x])", Alone: true},
 }, {
 	id: "format/op", kind: findings.InternalFormat, filter: Tiled, on: onlyA5,
 	ops: "relu *",

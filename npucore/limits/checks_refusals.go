@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"math"
 	"slices"
 	"strconv"
 
@@ -170,6 +171,47 @@ var refusals = slices.Concat([]opCheck{{
 	trial: Trial{
 		Breaks: "x = t(1, 1, 32, 4128); torch._masked_softmax(x, x > 0.8, 3, 2)",
 		Keeps:  "x = t(1, 1, 32, 4096); torch._masked_softmax(x, x > 0.8, 3, 2)",
+	},
+}, {
+	id: "shape/right_shift", kind: findings.Shape, on: fromA2, viaAclnn: true,
+	ops: "__rshift__.Tensor", reads: "self other",
+	when:   func(c Call) bool { return c.Get("self").Tensor().isStretchedBy(c.Get("other").Tensor()) },
+	says:   "Shape of out should be that of the broadcast: >> makes its result in the shape of the left operand.",
+	remedy: "Call expand on the left operand first.",
+	source: inOpPlugin("__Rshift__KernelNpuOpApi.cpp") + ", and math/right_shift in " + opsMath,
+	trial: Trial{
+		Breaks: "t(2, 1, dtype=int32) >> t(4, dtype=int32)",
+		Keeps:  "t(2, 1, dtype=int32).expand(2, 4) >> t(4, dtype=int32)",
+	},
+}, {
+	// SiP's asdFftExec functions take only single precision. Without them, a transform is a chain of
+	// matrix products. stft has another kernel, which takes float64.
+	id: "dtype/fft", kind: findings.DType, on: fromA2,
+	ops: "_fft_r2c _fft_c2c _fft_c2r", reads: "self dim",
+	suspects: suspecting(Float64|Complex128, "self"),
+	when: func(c Call) bool {
+		isLong := func(dim int64) bool { return c.Get("self").Tensor().extent(int(dim)) > 1 }
+		return holds("self", Float64|Complex128)(c) && slices.ContainsFunc(c.Get("dim").Integers, isLong)
+	},
+	says:   "a transform in double precision fails, in asdFftExec or in aclnnMatmul: not implemented for DT_DOUBLE.",
+	remedy: "Transform float32 or complex64, or do this step on the CPU.",
+	source: inOpPlugin("FFTc2cKernelNpuOpApi.cpp"),
+	trial:  Trial{Breaks: "torch.fft.fft2(t(4, 4, dtype=float64))", Keeps: "torch.fft.fft2(t(4, 4))"},
+}, {
+	id: "dtype/isin_sorting", kind: findings.DType, on: a2AndA3, viaAclnn: true,
+	ops: "isin.Tensor_Tensor isin.Tensor_Tensor_out", reads: "elements test_elements",
+	suspects: suspecting(Float64, "elements", "test_elements"),
+	when: func(c Call) bool {
+		count, tests := c.Get("elements").Tensor().elementCount(), c.Get("test_elements").Tensor().elementCount()
+		isSorted := count > 0 && tests >= int64(10*math.Pow(float64(count), 0.145))
+		return isSorted && (holds("elements", Float64)(c) || holds("test_elements", Float64)(c))
+	},
+	says:   "with this many test elements it sorts them, and aclnnSort is not implemented for DT_DOUBLE.",
+	remedy: "Compare in float32 or int64, or do this step on the CPU.",
+	source: inOpPlugin("IsInKernelNpuOpApi.cpp"),
+	trial: Trial{
+		Breaks: "torch.isin(t(2, dtype=float64), t(64, dtype=float64))",
+		Keeps:  "torch.isin(t(2, dtype=float64), t(4, dtype=float64))",
 	},
 }}, []opCheck{
 	conv3dLimit("stride", 63, "stride=(1, 64, 1)"),

@@ -27,13 +27,12 @@ func copyRules(chip chips.Chip, op Op) []Rule {
 }
 
 // copiedByKernel gives the tensors that aclnnInplaceCopy would be handed. Between the host and a card
-// it only closes or opens gaps, and the host casts. A plain copy between two cards needs no kernel,
-// and since a call does not name its cards, one within a card is let by too.
+// it only closes or opens gaps, and the host casts. A plain copy between two cards needs no kernel.
 func copiedByKernel(call Call) []Tensor {
 	to, from := call.Get("self").Tensor(), call.Get("src").Tensor()
 	switch {
 	case to.isEmpty() || from.isEmpty():
-	case to.OnCard && from.OnCard && (to.DType != from.DType || !to.isContiguous() || !from.isContiguous()):
+	case to.OnCard && from.OnCard && (to.Card == from.Card || to.DType != from.DType || !to.isContiguous() || !from.isContiguous()):
 		return []Tensor{to, from}
 	case to.OnCard && !to.isContiguous():
 		return []Tensor{to}

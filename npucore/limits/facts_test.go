@@ -129,6 +129,10 @@ func TestCopies(t *testing.T) {
 	assert.Equal(t, []string{"rank/copy"}, broken(a5, "copy_", dense, turned))
 	assert.Equal(t, []string{"rank/copy"}, broken(a2, "copy_", hostScalar("self", Float32), turned))
 	assert.Empty(t, broken(a2, "copy_", dense, hostScalar("src", Float16)))
+	plain := tensor("src", Float32, dense.Tensor().Shape...)
+	assert.Equal(t, []string{"rank/copy"}, broken(a2, "copy_", dense, plain))
+	plain.Tensors[0].Card = 1
+	assert.Empty(t, broken(a2, "copy_", dense, plain))
 	assert.Empty(t, broken(firstGeneration, "copy_", dense, turned))
 
 	small := tensor("self", Float8E4M3, 2)

@@ -34,6 +34,12 @@ var leniencies = map[string]struct {
 			Keeps:  "torch_npu._C._distributed_c10d.ProcessGroupHCCL.Options().is_high_priority_stream = True",
 		},
 	},
+	"grad_scaler_fused": {
+		"torch_npu/npu/amp/grad_scaler.py",
+		"torch.npu.amp.GradScaler cannot step a fused optimizer: step() got an unexpected keyword argument 'grad_scaler'.",
+		"Make the optimizer without fused=True.",
+		Trial{Breaks: scaledStep("True"), Keeps: scaledStep("False")},
+	},
 	"gather_group_dst": {
 		"torch_npu/distributed/distributed_c10d.py",
 		"torch_npu replaces torch.distributed.gather: _gather() got an unexpected keyword argument 'group_dst'.",
@@ -44,6 +50,11 @@ var leniencies = map[string]struct {
 
 func onCard1(move string) string {
 	return "assert torch.nn.Linear(2, 2)." + move + ".weight.device.index == 1"
+}
+
+func scaledStep(fused string) string {
+	return "p = t(2).requires_grad_(); s = torch.npu.amp.GradScaler(); s.scale(p.sum()).backward(); " +
+		"s.step(torch.optim.AdamW([p], fused=" + fused + "))"
 }
 
 func pythonUses() map[string][]string {

@@ -27,7 +27,7 @@ func TraitsOf(op limits.Op) Traits {
 	}
 	return Traits{
 		Whole:          isListed(wholeOps, op),
-		WholeIfSuspect: isListed(wholeIfSuspect, op),
+		WholeIfSuspect: isListed(wholeIfSuspect, op) || isListed(limits.ForeachOps, op),
 		OwnBackward:    isListed(ownBackward, op),
 		IndexesFirst:   slices.ContainsFunc(indexingPrefixes, func(prefix string) bool { return strings.HasPrefix(op.Name, prefix) }),
 		Autocast:       autocastPolicies[strings.TrimSuffix(op.Name+"."+op.Overload, ".")],

@@ -68,7 +68,7 @@ typedef struct npu_tensor {
   const int64_t *shape, *strides;
   int64_t offset, stored;
   int32_t rank, format;
-  uint8_t dtype, on_card;
+  uint8_t dtype, on_card, card;
 } npu_tensor;
 
 typedef struct npu_argument {

@@ -24,7 +24,7 @@ def tell_user(caller: FrameType | None, request: str, **subject: object) -> str:
     """Issue the verdict's warnings, and return its error, which may be empty."""
     frame = user_frame(caller)
     file, line = (frame.f_code.co_filename, frame.f_lineno or 0) if frame else ("<unknown>", 0)
-    while caller is not None and module_of(caller).startswith("torch_npu_go.patches."):
+    while caller is not None and _only_forwards(caller):
         caller = caller.f_back
     subject["workarounds"] = runtime.workarounds
     verdict = core.call(
@@ -39,6 +39,12 @@ def tell_user(caller: FrameType | None, request: str, **subject: object) -> str:
         module = module_of(frame) if frame else "torch_npu_go"
         warnings.warn_explicit(warning, AscendWarning, file, line, module)
     return str(verdict["error"])
+
+
+def _only_forwards(frame: FrameType) -> bool:
+    """A patch does, and so does a mode, such as that of `torch.set_default_device`."""
+    is_mode = frame.f_code.co_name == "__torch_function__"
+    return is_mode or module_of(frame).startswith("torch_npu_go.patches.")
 
 
 def module_of(frame: FrameType) -> str:

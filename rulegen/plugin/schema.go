@@ -64,7 +64,12 @@ func parseSchema(text string) (schema Schema, ok bool) {
 func (s Schema) String() string { return strings.TrimSuffix(s.Name+"."+s.Overload, ".") }
 
 // Stem is the name that an op shares with its in-place form.
-func (s Schema) Stem() string { return strings.TrimSuffix(s.Name, "_") }
+func (s Schema) Stem() string {
+	if strings.HasSuffix(s.Name, "__") {
+		return s.Name
+	}
+	return strings.TrimSuffix(s.Name, "_")
+}
 
 // HasOut reports whether this is an out= form.
 func (s Schema) HasOut() bool {

@@ -59,6 +59,7 @@ class Description {
     described.dtype = static_cast<uint8_t>(dtype_on_card(tensor));
     described.on_card = is_on_card(tensor);
     if (described.on_card) {
+      described.card = tensor.device().index();
       described.shape = tensor.sizes().data();
       described.strides = tensor.strides().data();
       described.rank = tensor.dim();

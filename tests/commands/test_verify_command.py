@@ -80,3 +80,30 @@ def test_bad_input_is_named(options, env, cause):
 def test_rules_that_need_more_cards_are_not_measured():
     result = run_command([*VERIFY, "--only", "interface/module"], env={"TORCH_NPU_GO_DEVICES": "1"})
     assert "2 not measured, because it needs more cards" in result.stdout
+
+
+def test_ctrl_c_keeps_what_has_been_measured(tmp_path):
+    path = tmp_path / "report.json"
+    result = run_python(
+        f"""
+        import os, signal, sys
+        from _torch_npu_go import cli, core
+
+        def with_an_interruption(function, /, **arguments):
+            answer = plain_call(function, **arguments)
+            if function != "plan_checks":
+                return answer
+            [check] = answer
+            interrupt = f"import os, time; os.kill({{os.getpid()}}, 2); time.sleep(60)"
+            return [check, check | {{"breaks": interrupt}}, dict(check)]
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        plain_call, core.call = core.call, with_an_interruption
+        sys.exit(cli.main(["verify", "--only", "dtype/tanh_backward", "--report", {str(path)!r}]))
+        """,
+        check=False,
+    )
+    assert result.returncode == 130, result.stderr
+    outcomes = [rule["outcome"] for rule in json.loads(path.read_text())["rules"]]
+    assert outcomes == ["agrees", "unmeasured", "unmeasured"]
+    assert "2 not measured, because the run was interrupted" in result.stdout

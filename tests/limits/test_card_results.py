@@ -204,6 +204,23 @@ def test_a_950_only_multiplies_by_a_tiled_tensor_or_reads_it_back(tmp_path):
     run_fresh(tiled_weight_on_a_950, tmp_path / "w.pt", env={**STRICT, "TORCH_NPU_GO_CHIP": "950"})
 
 
+def training_a_tiled_weight():
+    torch.npu.config.allow_internal_format = True
+    plain, tiled = (torch.ones(32, 16).npu().requires_grad_() for _ in range(2))
+    plain.grad, tiled.grad = plain.detach() * 2, torch_npu.npu_format_cast(tiled.detach() * 2, NZ)
+    with pytest.raises(RuntimeError, match=r"_foreach_norm.*internal format"):
+        torch.nn.utils.clip_grad_norm_(tiled, 1.0, foreach=True)
+    torch.nn.utils.clip_grad_norm_(tiled, 1.0, foreach=False)
+    torch.nn.utils.clip_grad_norm_(plain, 1.0, foreach=True)
+    torch.optim.AdamW([tiled], foreach=False).step()
+    torch.optim.AdamW([plain], foreach=True).step()
+    torch.testing.assert_close(plain.cpu(), tiled.cpu())
+
+
+def test_foreach_ops_refuse_a_tiled_tensor():
+    run_fresh(training_a_tiled_weight, env=STRICT)
+
+
 def share_one_expert(rank):
     torch.npu.config.allow_internal_format = True
     plain = torch.full((2, 16, 16), float(rank), device="npu")

@@ -339,6 +339,8 @@ def beyond_dtypes():
     calls = {
         "copy": lambda: shuffled(9).reshape(-1),
         "to the host": lambda: shuffled(9).cpu(),
+        "clone": lambda: ones(512).view([2] * 9).clone(),
+        "to another card": lambda: ones(512).view([2] * 9).to("npu:1").cpu(),
         "rank": lambda: shuffled(9).sum(),
         "match": lambda: ones(2).lerp(ones(2), ones(2).half()),
         "factory": lambda: torch.arange(2, dtype=torch.uint8, device="npu"),
@@ -354,10 +356,46 @@ def beyond_dtypes():
 
 def test_ranks_matches_and_factories():
     found, compiled = run_fresh(beyond_dtypes, env=STRICT)
-    for name in ("copy", "to the host", "rank"):
+    for name in ("copy", "to the host", "clone", "rank"):
         assert "cannot be larger than 8 dimensions" in found.pop(name)
     assert "same dtype" in found.pop("match")
     assert "DT_UINT8" in found.pop("factory")
     assert "DT_DOUBLE" in found.pop("empty out")
-    assert found == {"eight": None, "view": None, "repeat": None}
+    assert found == dict.fromkeys(["eight", "view", "repeat", "to another card"])
     assert compiled is None
+
+
+def scaled_step(scaler, fused):
+    weight = ones(2).requires_grad_()
+    scaler.scale(weight.sum()).backward()
+    scaler.step(torch.optim.SGD([weight], 0.1, momentum=0.9, fused=fused))
+
+
+def checks_in_the_code_of_ops():
+    packed, shifts = ones(2, 1, dtype=torch.int32), ones(4, dtype=torch.int32)
+    refused = {
+        "__rshift__ on": lambda: packed >> shifts,
+        "__lshift__: call": lambda: packed.bool() << 1,
+        "_fft_r2c on": lambda: torch.fft.rfft(doubles(8)),
+        "_fft_c2c on": lambda: torch.fft.fft2(ones(2, 2, dtype=torch.complex128)),
+        "aclnnSort": lambda: torch.isin(doubles(2), doubles(64)),
+        "'grad_scaler'": lambda: scaled_step(torch.npu.amp.GradScaler(), fused=True),
+    }
+    for words, call in refused.items():
+        assert words in str(outcome(call)[0])
+    signal = doubles(64).requires_grad_()
+    for accepted in (
+        lambda: (packed << shifts, packed.expand(2, 4) >> shifts, shifts >> torch.tensor(1)),
+        lambda: torch.bitwise_right_shift(packed, shifts),
+        lambda: torch.isin(doubles(2), doubles(4)),
+        lambda: torch.stft(signal, 16, center=False, return_complex=True).real.sum().backward(),
+        lambda: scaled_step(torch.npu.amp.GradScaler(), fused=False),
+        lambda: scaled_step(torch.npu.amp.GradScaler(enabled=False), fused=True),
+    ):
+        assert outcome(accepted) == (None, [])
+    with torch.device("npu"):  # a mode stands between the scaler and its cast to float64
+        assert outcome(scaled_step, torch.amp.GradScaler("npu"), False) == (None, [])
+
+
+def test_checks_in_the_code_of_ops():
+    run_fresh(checks_in_the_code_of_ops, env=STRICT)

@@ -57,6 +57,12 @@ def test_the_calls_that_the_builtin_runtime_reports_do_go_wrong(unmapped):
         torch_npu._C._distributed_c10d.ProcessGroupHCCL.Options(is_high_priority_stream=True)
     with pytest.raises(TypeError, match="unexpected keyword argument 'group_dst'"):
         torch.distributed.gather(torch.ones(1), group_dst=0)
+    optimizer = torch.optim.SGD([torch.ones(1)], 0.1)
+    optimizer._step_supports_amp_scaling = True  # as fused=True does, where a release takes it
+    scaler = torch.npu.amp.GradScaler()
+    scaler._scale = scaler._growth_tracker = torch.ones(())  # the stand-in computes nothing
+    with pytest.raises(TypeError, match="unexpected keyword argument 'grad_scaler'"):
+        scaler.step(optimizer)
 
 
 def test_derived_variables_are_accepted_and_the_tables_revert(tmp_path):

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 from typing import Any
 
@@ -37,11 +38,11 @@ def main(arguments: argparse.Namespace) -> int:
                     "Leave it out, or set TORCH_NPU_GO_RUNTIME=builtin."
                 )
             checks = core.call("plan_checks", setting=setting, only=arguments.only)
-            results = _make(checks, crews)
+            is_finished = _make(checks, crews)
     except (ValueError, RuntimeError, OSError) as error:
         raise CommandError(error) from None
-    conclusion = core.call("conclude_checks", setting=setting, results=results)
-    status = 1 if conclusion["disagreements"] else 0
+    conclusion = core.call("conclude_checks", setting=setting, results=checks)
+    status = int(bool(conclusion["disagreements"])) if is_finished else 128 + signal.SIGINT
     try:
         if arguments.report is not None:
             report_file.write(arguments.report, conclusion["report"], status)
@@ -50,15 +51,23 @@ def main(arguments: argparse.Namespace) -> int:
     return status
 
 
-def _make(checks: list[dict[str, Any]], crews: Crews) -> list[dict[str, Any]]:
-    for number, check in enumerate(checks, 1):
-        _show(f"{number} of {len(checks)}: {check['rule']}")
-        if not check["skip"]:
-            ranks, alone = check["ranks"], check["alone"]
-            check["keeping"] = crews.observe(check["keeps"], ranks, alone, should_pass=True)
-            check["breaking"] = crews.observe(check["breaks"], ranks, alone, should_pass=False)
-    _show("")
-    return checks
+def _make(checks: list[dict[str, Any]], crews: Crews) -> bool:
+    """Add to each check how its calls ended. Ctrl-C keeps what is done, and gives False."""
+    try:
+        for number, check in enumerate(checks, 1):
+            _show(f"{number} of {len(checks)}: {check['rule']}")
+            if not check["skip"]:
+                ranks, alone = check["ranks"], check["alone"]
+                check["keeping"] = crews.observe(check["keeps"], ranks, alone, should_pass=True)
+                check["breaking"] = crews.observe(check["breaks"], ranks, alone, should_pass=False)
+    except KeyboardInterrupt:
+        for check in checks:
+            if not check["skip"] and "breaking" not in check:
+                check["skip"] = "the run was interrupted"
+        return False
+    finally:
+        _show("")
+    return True
 
 
 def _show(progress: str) -> None:

@@ -1,10 +1,12 @@
 """Loss scaling: torch's scaler, with the vendor's arguments and its static mode."""
 
+import inspect
 import warnings
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from torch_npu_go._builtin.bridge import findings
 from torch_npu_go._compat import ON_TORCH_2_0
 
 from ..._error_code import ErrCode, pta_error
@@ -54,6 +56,15 @@ class GradScaler(_TorchGradScaler):
         if self._enabled and isinstance(outputs, torch.Tensor) and outputs.device.type != "npu":
             raise ValueError("Device type of outputs should be npu." + pta_error(ErrCode.VALUE))
         return super().scale(outputs)
+
+    def step(self, optimizer: torch.optim.Optimizer, *args: Any, **kwargs: Any) -> float | None:
+        if self._enabled and getattr(optimizer, "_step_supports_amp_scaling", False):
+            # The vendor's scaler hands itself to such an optimizer, as torch's once did.
+            try:
+                inspect.signature(optimizer.step).bind_partial(grad_scaler=self)
+            except TypeError:
+                findings.judge("torch_npu:grad_scaler_fused")
+        return super().step(optimizer, *args, **kwargs)
 
     def _unscale_grads_(
         self,
