@@ -69,18 +69,6 @@ type Argument struct {
 	Text     string
 }
 
-// Tensor has the dtype that it would have on a card.
-type Tensor struct {
-	DType          DTypes
-	Shape, Strides []int64 // only of a tensor on the card
-	// OnCard is false for a tensor on the host, and for one that is sparse, nested, traced or a subclass.
-	OnCard bool
-	Card   int
-	Format Format
-	// Offset and Stored count elements: those ahead of the tensor in its storage, and all that are there.
-	Offset, Stored int64
-}
-
 // Get returns an argument. One that the op lacks counts as None.
 func (c Call) Get(name string) Argument {
 	if i := slices.IndexFunc(c.Arguments, func(a Argument) bool { return a.Name == name }); i >= 0 {
@@ -105,6 +93,18 @@ func (a Argument) values() Values {
 	return 1 << a.Integers[0]
 }
 
+// along reads a list that has an entry for each axis, or one for all.
+func (a Argument) along(axis int) int64 {
+	if axis < len(a.Integers) {
+		return a.Integers[axis]
+	}
+	return a.Integer()
+}
+
+func (a Argument) exceeds(most int64) bool {
+	return slices.ContainsFunc(a.Integers, func(n int64) bool { return n > most })
+}
+
 // holding returns the first of these dtypes that a kernel would meet in the argument. Many kernels
 // return at once for an empty tensor, before they check its dtype.
 func (a Argument) holding(dtypes DTypes) DTypes {
@@ -114,19 +114,6 @@ func (a Argument) holding(dtypes DTypes) DTypes {
 		}
 	}
 	return 0
-}
-
-func (t Tensor) isEmpty() bool { return slices.Contains(t.Shape, 0) }
-
-func (t Tensor) isContiguous() bool {
-	expected := int64(1)
-	for i, stride := range slices.Backward(t.Strides) {
-		if t.Shape[i] != 1 && stride != expected {
-			return t.isEmpty()
-		}
-		expected *= t.Shape[i]
-	}
-	return true
 }
 
 func first[T any](list []T) (item T) {

@@ -16,7 +16,7 @@ type opCheck struct {
 	kind  findings.Kind
 	ops   string // keyed as Lookup says, and separated by spaces; a final * takes any ending
 	reads string // the arguments
-	on    []chips.Family
+	on    families
 	// calledBy names the only Python functions whose calls count, where others reach the op and drop
 	// the result in question.
 	calledBy string
@@ -34,15 +34,7 @@ type opCheck struct {
 	trial    Trial
 }
 
-var (
-	beforeA2   = []chips.Family{chips.Ascend910, chips.Ascend310P, chips.Ascend310B}
-	a2AndA3    = []chips.Family{chips.A2, chips.A3}
-	onlyA5     = []chips.Family{chips.A5}
-	fromA2     = slices.Concat(a2AndA3, onlyA5)
-	beforeA5   = slices.Concat(beforeA2, a2AndA3)
-	everyChip  = slices.Concat(beforeA5, onlyA5)
-	atenChecks = slices.Concat(refusals, slowPaths, otherResults, tiledChecks)
-)
+var atenChecks = slices.Concat(refusals, slowPaths, otherResults, tiledChecks)
 
 func inOpPlugin(file string) string { return "op_plugin/ops/opapi/" + file + " in Ascend/op-plugin" }
 
@@ -98,45 +90,4 @@ func CountsFrom(rule, function string) bool {
 
 func holds(argument string, dtypes DTypes) func(Call) bool {
 	return func(call Call) bool { return call.Get(argument).holding(dtypes) != 0 }
-}
-
-// along reads a list that has an entry for each axis, or one for all.
-func (a Argument) along(axis int) int64 {
-	if axis < len(a.Integers) {
-		return a.Integers[axis]
-	}
-	return a.Integer()
-}
-
-func (a Argument) exceeds(most int64) bool {
-	return slices.ContainsFunc(a.Integers, func(n int64) bool { return n > most })
-}
-
-// extent is the size of a dimension, which may count from the end. It is 0 if there is none.
-func (t Tensor) extent(dim int) int64 {
-	if dim < 0 {
-		dim += len(t.Shape)
-	}
-	if dim < 0 || dim >= len(t.Shape) {
-		return 0
-	}
-	return t.Shape[dim]
-}
-
-func (t Tensor) elementCount() int64 {
-	count := int64(1)
-	for _, size := range t.Shape {
-		count *= size
-	}
-	return count
-}
-
-// isStretchedBy reports whether a broadcast with the other tensor gives a new shape.
-func (t Tensor) isStretchedBy(other Tensor) bool {
-	for dim := -len(other.Shape); dim < 0; dim++ {
-		if t.extent(dim) == 1 && other.extent(dim) > 1 {
-			return true
-		}
-	}
-	return t.OnCard && len(other.Shape) > len(t.Shape)
 }

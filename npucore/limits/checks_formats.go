@@ -8,15 +8,6 @@ import (
 	"torchnpugo/npucore/findings"
 )
 
-// Format is how a card lays a storage out: a value of torch_npu.Format.
-type Format int32
-
-// IsTiled is false for NCHW, NHWC, ND and NCDHW, which every kernel takes.
-func (f Format) IsTiled() bool { return !slices.Contains([]Format{0, 1, 2, 30}, f) }
-
-// FRACTAL_NZ, and its variants with other tiles.
-func (f Format) isNZ() bool { return f == 29 || f >= 50 && f <= 54 }
-
 const (
 	formatDispatch = "torchnpugen/gen.py and op_plugin/config/op_plugin_functions.yaml in Ascend/op-plugin"
 	formatsInHCCL  = "torch_npu/csrc/distributed/ProcessGroupHCCL.cpp"
@@ -24,7 +15,7 @@ const (
 	makeTiled = "torch.npu.config.allow_internal_format = True; x = t(32, 32, dtype=float16); w = torch_npu.npu_format_cast(x, 29); "
 	// PyTorch turns these into calls that the rules for matrix products and copies judge, or they
 	// launch nothing.
-	takeTiledOnA5 = "mm bmm addmm baddbmm.dtype copy _to_copy contiguous empty is_pinned _local_scalar_dense _fused_sdp_choice fft_fftshift fft_ifftshift"
+	takeTiledOnA5 = "mm bmm addmm matmul baddbmm.dtype copy _to_copy contiguous empty is_pinned _local_scalar_dense _fused_sdp_choice fft_fftshift fft_ifftshift"
 )
 
 // ForeachOps holds the stems of the _foreach_ ops that op-plugin has kernels for.
@@ -68,11 +59,11 @@ var tiledChecks = []opCheck{{
 	trial:  Trial{Breaks: makeTiled + "w.relu()", Keeps: makeTiled + "(x @ w).relu()", Alone: true},
 }, {
 	id: "format/matmul", kind: findings.InternalFormat, filter: Tiled, on: onlyA5,
-	ops: "mm bmm addmm", reads: "self mat2",
+	ops: "mm bmm addmm matmul", reads: "self",
 	when: func(c Call) bool {
 		return slices.ContainsFunc(c.Arguments, func(a Argument) bool {
-			format := a.Tensor().Format
-			return !a.IsOut && format.IsTiled() && (a.Name != "mat2" || !format.isNZ())
+			format, isRight := a.Tensor().Format, a.Name == "mat2" || a.Name == "other"
+			return !a.IsOut && format.IsTiled() && (!isRight || !format.isNZ())
 		})
 	},
 	says:   "matmul got not support format in current device: only the right operand may be FRACTAL_NZ.",

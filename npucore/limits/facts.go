@@ -50,7 +50,7 @@ const (
 )
 
 func (f familySet) hold(chip chips.Chip) bool {
-	i := slices.Index([]chips.Family{chips.A2, chips.A3, chips.A5}, chip.Family)
+	i := slices.Index(fromA2, chip.Family)
 	return i >= 0 && f&(1<<i) != 0
 }
 
@@ -143,10 +143,6 @@ func (f fact) tensors(call Call, argument string) []Tensor {
 		return nil
 	}
 	return tensors
-}
-
-func (t Tensor) isPlural() bool {
-	return slices.ContainsFunc(t.Shape, func(size int64) bool { return size > 1 })
 }
 
 // hasEmptyInput reports a call of which the facts do not speak: kernels often return at once from

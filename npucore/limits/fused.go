@@ -38,14 +38,6 @@ type fusedLimit struct {
 	breach func(chips.Chip, Call) string
 }
 
-type families = []chips.Family
-
-var (
-	only910     = families{chips.Ascend910}
-	only310P    = families{chips.Ascend310P}
-	on910Or310P = families{chips.Ascend910, chips.Ascend310P}
-)
-
 var fusedOps = func() map[string]fusedOp {
 	all := map[string]fusedOp{}
 	for _, family := range []map[string]fusedOp{trainingAttentions(), inferenceAttentions(), rotaryOps(), layerOps(), expertOps()} {
@@ -170,12 +162,4 @@ func wrongDType(argument Argument, accepted DTypes) string {
 		return ""
 	}
 	return fmt.Sprintf("%s not implemented for %s, should be in dtype support list [%s]", argument.Name, dtype, accepted)
-}
-
-// fromEnd returns the nth size from the end, or 0.
-func fromEnd(shape []int64, n int) int64 {
-	if len(shape) < n {
-		return 0
-	}
-	return shape[len(shape)-n]
 }

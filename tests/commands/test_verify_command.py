@@ -97,9 +97,11 @@ def test_ctrl_c_keeps_what_has_been_measured(tmp_path):
             interrupt = f"import os, time; os.kill({{os.getpid()}}, 2); time.sleep(60)"
             return [check, check | {{"breaks": interrupt}}, dict(check)]
 
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        plain_call, core.call = core.call, with_an_interruption
-        sys.exit(cli.main(["verify", "--only", "dtype/tanh_backward", "--report", {str(path)!r}]))
+        if __name__ == "__main__":
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            plain_call, core.call = core.call, with_an_interruption
+            options = ["--only", "dtype/tanh_backward", "--report", {str(path)!r}]
+            sys.exit(cli.main(["verify", *options]))
         """,
         check=False,
     )

@@ -379,6 +379,7 @@ def checks_in_the_code_of_ops():
         "_fft_r2c on": lambda: torch.fft.rfft(doubles(8)),
         "_fft_c2c on": lambda: torch.fft.fft2(ones(2, 2, dtype=torch.complex128)),
         "aclnnSort": lambda: torch.isin(doubles(2), doubles(64)),
+        "gamma must be a tensor": lambda: torch.ops.npu.npu_rms_norm(ones(2, 4), None),
         "'grad_scaler'": lambda: scaled_step(torch.npu.amp.GradScaler(), fused=True),
     }
     for words, call in refused.items():

@@ -39,6 +39,12 @@ class Overload:
     def _defaults(self) -> dict[str, Any]:
         return {argument.name: argument.default_value for argument in self.op._schema.arguments}
 
+    @functools.cached_property
+    def _required_tensors(self) -> list[str]:
+        """The dispatcher lets None by for these. A hidden op's may be gradients that are absent."""
+        arguments = [] if self.operator.hidden else self.op._schema.arguments
+        return [argument.name for argument in arguments if str(argument.type) == "Tensor"]
+
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         # The dispatcher drops arguments that equal their defaults.
         a = Arguments()
@@ -79,6 +85,9 @@ class Overload:
 
     def _run(self, kernel: Callable[[Arguments], Any], a: Arguments) -> Any:
         try:
+            for name in self._required_tensors:
+                if getattr(a, name) is None:
+                    raise BadArgument(f"{name} must be a tensor, but is None")
             for name in self.operator.unsupported:
                 if _is_given(getattr(a, name), self._defaults[name]):
                     raise Unsupported(f"the argument {name}")
