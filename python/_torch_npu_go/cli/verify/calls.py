@@ -8,6 +8,8 @@ from .samples import BY_NAME, FLOATS, Tensor, sample_of
 from .values import t
 
 _BY_TYPE = {"int": 1, "float": 0.5, "number": 1, "bool": False}
+# The plain forms of these start with a clone, which a rule of its own may refuse first.
+_BEST_IN_PLACE = ("index_fill", "random", "uniform", "zero")
 
 
 def call(op: str, /, **changes: torch.dtype | int) -> Any:
@@ -61,7 +63,7 @@ def _overload(key: str, needed: set[str]) -> Any:
         arguments = overload._schema.arguments
         return (
             any(argument.is_out for argument in arguments),
-            overload._schema.name != f"aten::{stem}",
+            (overload._schema.name == f"aten::{stem}") == (stem in _BEST_IN_PLACE),
             overload._overloadname not in ("default", "Tensor", "List"),
             not _holds_tensors(arguments[0]),
         )
