@@ -20,7 +20,7 @@ const pageHead = `# The patch tables
 
 <!-- Generated from patches/ by ` + "`go test ./patches -update`" + `. -->
 
-These are all the changes that the groups ~cuda~, ~device~, ~runtime~, ~fsdp~ and ~deepspeed~ make. [porting.md](porting.md) explains how to use them. ~torch-npu-go patches~ prints the same tables, and ~torch_npu_go.patches.status()~ says what has become of each entry in a process.
+These are all the changes that the patch groups make. [porting.md](porting.md) explains how to use them. ~torch-npu-go patches~ prints the same tables, and ~torch_npu_go.patches.status()~ says what has become of each entry in a process.
 
 | Action | What happens to the target |
 |---|---|

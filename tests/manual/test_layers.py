@@ -25,7 +25,13 @@ LAYERS = [
     [f"{BUILTIN}.fused", f"{BUILTIN}.aten"],
     [f"{BUILTIN}.bridge"],
     [BUILTIN, f"{PATCHES}._engine"],
-    [f"{LOADER}._announce", f"{LOADER}._compat", f"{LOADER}._slot", f"{LOADER}._user_line", f"{LOADER}._warning"],
+    [
+        f"{LOADER}._announce",
+        f"{LOADER}._compat",
+        f"{LOADER}._slot",
+        f"{LOADER}._user_line",
+        f"{LOADER}._warning",
+    ],
     [HOST],
 ]
 
