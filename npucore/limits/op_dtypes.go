@@ -19,7 +19,8 @@ func dtypeRules(chip chips.Chip, op Op) []Rule {
 	}
 	name, onTrial := op.Stem(), factsOfAnyForm(chip, op, alone, together)
 	if form := op.Name + "." + op.Overload; slices.Contains(formsWithOwnID, form) {
-		name, onTrial = form, refusing[:1]
+		narrowest := slices.MaxFunc(refusing, func(a, b fact) int { return len(a.forms) - len(b.forms) })
+		name, onTrial = form, []fact{narrowest}
 	}
 	suspects := map[string]Values{}
 	for _, f := range refusing {

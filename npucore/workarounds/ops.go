@@ -30,7 +30,11 @@ func opPlans(judge judge, call limits.Call) []Plan {
 			return nil
 		}
 	}
-	plans := slices.Concat(widenings(judge, call), inParts(judge, call), foldings(judge, call))
+	plans := slices.Concat(widenings(judge, call), inParts(judge, call))
+	// A folded copy may still have gaps, so folding answers only a limit on shapes.
+	if !slices.ContainsFunc(failures, func(f findings.Finding) bool { return f.Kind != findings.Shape }) {
+		plans = append(plans, foldings(judge, call)...)
+	}
 	// The way to the CPU is itself a copy, but one with no cast.
 	isPlainCopy := among(copies, call.Op) && dtypesOf(call, "self") == dtypesOf(call, "src")
 	if isPlainCopy || among(lackingOnCPU, call.Op) {

@@ -24,6 +24,7 @@ var leftOut = []struct{ ops, arguments, reason string }{
 		"convolution_overrideable convolution_backward_overrideable _nnpack_spatial_convolution", "*",
 		"Programs reach them only through convolution, which has the same rules.",
 	},
+	{"_masked_scale", "*", "Only CUDA's own dropout calls it, and the CPU has no kernel for it."},
 	{"batch_norm_stats", "*", "torch_npu has a SyncBatchNorm of its own, in utils/syncbatchnorm.py, which does not call it."},
 	{
 		"_thnn_fused_lstm_cell_backward_impl", "*",

@@ -41,8 +41,10 @@ def test_wrong_rules_are_reported_and_no_ending_stops_the_run(tmp_path):
                 right,
             ]
 
-        plain_call, core.call = core.call, with_wrong_rules
-        sys.exit(cli.main(["verify", "--only", "dtype/tanh_backward", "--report", {str(path)!r}]))
+        if __name__ == "__main__":
+            plain_call, core.call = core.call, with_wrong_rules
+            options = ["--only", "dtype/tanh_backward", "--report", {str(path)!r}]
+            sys.exit(cli.main(["verify", *options]))
         """,
         check=False,
     )

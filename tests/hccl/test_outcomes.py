@@ -245,7 +245,9 @@ def freed_under_a_view(rank, folder):
         work.wait()
         assert rank == 0 or lists[0][0].eq(0).all()
         del work, lists, source, target
-    assert torch.npu.memory_allocated() == 0
+    # The backend holds a workaround's copies until it next hears from the program.
+    torch.npu.synchronize()
+    wait_until(lambda: torch.npu.memory_allocated() == 0, seconds=10)
 
     base = full(0)
     alias = torch.from_dlpack(base[1:])

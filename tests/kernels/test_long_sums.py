@@ -13,7 +13,10 @@ from torch.utils._pytree import tree_map_only
 
 from support.processes import run_fresh
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("no_workarounds"),
+]
 each_16_bit_type = pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 
 # One rounding is at most 0.5, and a few kernels round twice. A stalled sum gives 10 to 800.

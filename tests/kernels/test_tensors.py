@@ -153,6 +153,7 @@ def test_memory_allocated_counts_every_result_and_nothing_else():
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.usefixtures("no_workarounds")
 def test_16_bit_products_are_rounded_once(dtype):
     a, b = torch.randn(2, 40, 40, generator=torch.Generator().manual_seed(0)).to(dtype)
     expected = (a.float() @ b.float()).to(dtype)
@@ -161,7 +162,7 @@ def test_16_bit_products_are_rounded_once(dtype):
     assert torch.mm(a.npu(), b.npu(), out=out) is out
     assert torch.equal(out.cpu(), expected)
     with pytest.raises(RuntimeError, match="same dtype"):
-        a.npu() @ b.npu().float()
+        a.npu() @ b.npu().long()
 
 
 @pytest.mark.skipif("dtype" not in torch.ops.aten.mm.overloads(), reason="no out_dtype yet")
@@ -232,6 +233,7 @@ def test_histc_counts_integers(dtype, experts):
 
 
 @pytest.mark.filterwarnings("ignore::torch_npu_go.AscendWarning")
+@pytest.mark.usefixtures("no_workarounds")
 def test_composites_that_inspect_their_arguments():
     x = torch.tensor([3, 1, 1], device="npu")
     out = x.new_empty(()), x.new_empty(())

@@ -8,6 +8,9 @@ import torch.nn.functional as F
 
 import torch_npu_go  # noqa: F401
 from support.processes import run_fresh
+from torch_npu_go import patches
+
+pytestmark = pytest.mark.usefixtures("no_workarounds")
 
 aten = torch.ops.aten
 
@@ -120,6 +123,7 @@ def test_a_norm_saves_float32_statistics_as_on_a_card(name, parameters):
 
 def _growth_over_a_large_table():
     """Return how far the host's peak and the card's grow, in tables."""
+    patches.revert("workarounds")
     with torch.device("npu"):
         table, rows, update = ones(1 << 16, 1 << 10), at(5, 9, 5), ones(3, 1 << 10)
         torch.zeros_like(table)  # the cache keeps its memory for the gradient

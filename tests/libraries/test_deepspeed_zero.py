@@ -17,7 +17,7 @@ TOLERANCES = {"fp32": 1e-5, "fp16": 3e-3, "bf16": 2e-2}
 def new_model(seed=0):
     torch.manual_seed(seed)
     return nn.Sequential(
-        nn.Embedding(11, 8), nn.Linear(8, 15), nn.GELU(), nn.LayerNorm(15), nn.Linear(15, 11)
+        nn.Embedding(11, 8), nn.Linear(8, 15), nn.SiLU(), nn.LayerNorm(15), nn.Linear(15, 11)
     )
 
 

@@ -61,10 +61,10 @@ REFUSED = {
     r"repeat_interleave.*DT_COMPLEX64": lambda: ones(2, dtype=torch.cfloat).repeat_interleave(
         ones(2).long()
     ),
-    r"aclnnMm.*DT_DOUBLE.*\[DT_FLOAT16,DT_FLOAT,DT_BFLOAT16\].*matmul": lambda: (
+    r"aclnnMatmul.*DT_DOUBLE.*\[DT_FLOAT16,DT_FLOAT,DT_BFLOAT16\].*matmul": lambda: (
         doubles(2, 2) @ doubles(2, 2)
     ),
-    r"aclnnMm.*DT_INT64": lambda: ones(2, 2).long() @ ones(2, 2).long(),
+    r"aclnnMatmul.*DT_INT64": lambda: ones(2, 2).long() @ ones(2, 2).long(),
     r"aclnnAddmm.*Tensor mat[12]": lambda: F.linear(doubles(2, 2), doubles(2, 2), doubles(2)),
     r"convolution.*DT_DOUBLE": lambda: F.conv2d(doubles(1, 1, 2, 2), doubles(1, 1, 1, 1)),
     r"layer_norm.*DT_DOUBLE": lambda: F.layer_norm(doubles(2, 2), [2]),

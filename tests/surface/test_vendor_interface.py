@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 import torch
 
-import torch_npu_go  # noqa: F401
 from support.wheels import vendor_wheel
+from torch_npu_go import patches
 
 RELEASE = "2.14.0"
 DOCS = Path(__file__).parents[2] / "docs"
@@ -135,7 +135,15 @@ def module_differences(vendor, module, absent=()):
             )
 
 
-def test_torch_npu_has_every_name_with_its_signature(vendor):
+@pytest.fixture
+def unmapped():
+    """The mapping gives a class that both namespaces share CUDA's signature."""
+    patches.revert("cuda")
+    yield
+    patches.apply("cuda")
+
+
+def test_torch_npu_has_every_name_with_its_signature(vendor, unmapped):
     names = vendor.exports("torch_npu.npu")
     assert len(names) > 130
     assert sum(vendor.definition("torch_npu.npu", name) is not None for name in names) > 115
@@ -162,7 +170,7 @@ def test_torch_npu_has_every_name_with_its_signature(vendor):
         ("utils.combine_tensors", ()),
     ],
 )
-def test_submodule_has_the_vendors_names(vendor, module, absent):
+def test_submodule_has_the_vendors_names(vendor, unmapped, module, absent):
     assert list(module_differences(vendor, f"torch_npu.{module}", absent)) == []
 
 

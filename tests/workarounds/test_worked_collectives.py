@@ -53,6 +53,16 @@ def all_reduce(rank, dtype, op, async_op=False):
     same(x, FORMULAS[op](everyones(dtype, 2, 3)))
 
 
+def unsigned(rank, dtype):
+    top = torch.iinfo(dtype).max
+    values = [[top - r, r] for r in range(RANKS)]
+    for op, formula in ((ReduceOp.SUM, sum), (ReduceOp.MIN, min), (ReduceOp.MAX, max)):
+        x = torch.tensor([*values[rank], top if rank else 1], dtype=dtype).npu()
+        dist.all_reduce(x, op)
+        columns = [*zip(*values, strict=True), [1] + [top] * (RANKS - 1)]
+        assert x.tolist() == [formula(column) % (top + 1) for column in columns]
+
+
 def future_of_all_reduce(rank):
     x = of(rank, torch.float64).npu()
     (result,) = dist.all_reduce(x, async_op=True).get_future().wait()
@@ -182,6 +192,7 @@ def transposed_lists(rank):
 CASES = [
     *((all_reduce, torch.float64, op, later) for op in FORMULAS for later in (False, True)),
     *((all_reduce, dtype, ReduceOp.PRODUCT) for dtype in (torch.int16, torch.bfloat16)),
+    *((unsigned, dtype) for dtype in (torch.uint16, torch.uint32, torch.uint64)),
     (future_of_all_reduce,),
     (premultiplied, torch.float64, 0.5),
     (reduce,),

@@ -109,11 +109,15 @@ class _Collective(Call):
         self.inputs, self.outputs = self.tensors(self.reads), self.tensors(self.writes)
         self.code = _code_of(self.values["reduce_op"]) if "reduce_op" in names else None
         self.reduction = _C10D_REDUCTIONS.get(self.code or 0)
+        self.is_async = self.values.get("async_op", self.values.get("asyncOp", True))
 
     def work_around(self) -> Any:
         tensors, kind = self.inputs + self.outputs, self.kind
         is_valid = all(plans.is_npu(t) and t.dtype == tensors[0].dtype for t in tensors)
         if not is_valid or self.reduction is None or not self._is_on_hccl():
+            return NotImplemented
+        # The owner of borrowed memory, as of DLPack's, could free it unseen before we write there.
+        if self.is_async and not all(t.untyped_storage().resizable() for t in self.outputs):
             return NotImplemented
         is_batched = kind.collective in ("send", "recv") and afterwards.is_in_block(self.group)
         inputs, outputs = self.inputs, self.outputs
@@ -152,7 +156,7 @@ class _Collective(Call):
         def finish() -> None:
             for output in self.outputs:
                 if copies[id(output)] is not output:
-                    output.copy_(_held(copies[id(output)]))
+                    _deliver(output, _held(copies[id(output)]))
 
         work = result[-1] if isinstance(result, tuple) else result
         return self._follow(work, finish) if self.outputs else work
@@ -199,7 +203,7 @@ class _Collective(Call):
             if self.values.get("root_rank", rank) == rank:
                 reduced = _reduced(_held(received), self.reduction)
                 for output, part in zip(self.outputs, reduced.split(sizes), strict=True):
-                    output.copy_(part.view(output.shape))
+                    _deliver(output, part.view(output.shape))
 
         return self._follow(work, finish)
 
@@ -212,9 +216,14 @@ class _Collective(Call):
 
     def _follow(self, boxed: Any, finish: Callable[[], None]) -> Any:
         work = torch.distributed.Work.unbox(boxed)
-        is_async = self.values.get("async_op", self.values.get("asyncOp", True))
-        followed = afterwards.follow(self.group, work, finish, self.outputs, is_async)
+        followed = afterwards.follow(self.group, work, finish, self.outputs, self.is_async)
         return boxed if followed is work else followed.boxed()
+
+
+def _deliver(output: torch.Tensor, result: torch.Tensor) -> None:
+    """A program may free an output's storage while the collective runs."""
+    if output.untyped_storage().nbytes():
+        output.copy_(result)
 
 
 def _held(scratch: torch.Tensor) -> torch.Tensor:
@@ -235,6 +244,10 @@ def _reduced(rows: torch.Tensor, reduction: str | None) -> torch.Tensor:
         rows = rows.float()
     elif rows.dtype in (torch.bool, torch.uint8, torch.int8, torch.int16):
         rows = rows.int()
+    elif rows.dtype in (torch.uint16, torch.uint32):
+        rows = rows.long()
+    elif rows.dtype == torch.uint64:
+        return _reduced_unsigned(rows.view(torch.int64), reduction).view(torch.uint64)
     combine = {"PRODUCT": torch.mul, "MIN": torch.minimum, "MAX": torch.maximum}.get(
         reduction or ""
     )
@@ -245,3 +258,14 @@ def _reduced(rows: torch.Tensor, reduction: str | None) -> torch.Tensor:
         return result
     is_exact = rows.dtype.is_floating_point or rows.dtype.is_complex
     return torch.div(result, len(rows), rounding_mode=None if is_exact else "trunc")
+
+
+def _reduced_unsigned(bits: torch.Tensor, reduction: str | None) -> torch.Tensor:
+    """PyTorch has no arithmetic in uint64. Sums and products wrap round as int64's do."""
+    sign = torch.iinfo(torch.int64).min
+    if reduction in ("MIN", "MAX"):
+        return _reduced(bits ^ sign, reduction) ^ sign
+    if reduction != "AVG":
+        return _reduced(bits, reduction)
+    means = [total % 2**64 // len(bits) for total in _reduced(bits, "SUM").tolist()]
+    return torch.tensor(means, dtype=torch.uint64).view(torch.int64).to(bits.device)

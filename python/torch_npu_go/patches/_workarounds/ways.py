@@ -134,9 +134,8 @@ def _fold(call: Call, _: Plan) -> Any:
         target, source = call.tensors()
         _copy_folded(target, source.expand(target.shape))
         return target
-    if (
-        call.op.overloadpacket is torch.ops.aten.matmul
-    ):  # PyTorch's own joins the batch's dimensions
+    if call.op.overloadpacket is torch.ops.aten.matmul:
+        # PyTorch's own joins the batch's dimensions.
         composite = torch._C.DispatchKey.CompositeImplicitAutograd
         return call.run(call.values, functools.partial(call.op._op_dk, composite))
     inputs = call.tensors(name for name in call.values if name not in call.outs)
@@ -195,7 +194,9 @@ def _on_cpu(call: Call, _: Plan) -> Any:
         if isinstance(error, NotImplementedError) or "not implemented for" in str(error):
             return NotImplemented
         raise
-    return call.finish(staged, result, lambda t: t.to(device))
+    # These go straight from the host into the caller's tensors, which takes no kernel.
+    written = {id(t) for t in plans.tensors_in([staged[name] for name in call.written])}
+    return call.finish(staged, result, lambda t: t if id(t) in written else t.to(device))
 
 
 @contextlib.contextmanager
