@@ -33,6 +33,7 @@ func (l *Log) Note(site Site, found []Finding, strict bool) (verdict Verdict) {
 	if l.positions == nil {
 		l.positions, l.warnedLines, l.warnedTexts = map[Key]int{}, map[Site][]Effect{}, map[string]bool{}
 	}
+	var raised Effect
 	for _, finding := range found {
 		verdict.IsNews = l.count(Entry{Site: site, Finding: finding}) || verdict.IsNews
 		text := finding.Message + "\n" + finding.Remedy
@@ -43,7 +44,9 @@ func (l *Log) Note(site Site, found []Finding, strict bool) (verdict Verdict) {
 				verdict.Warnings = append(verdict.Warnings, finding.String())
 			}
 		case effects[finding.Effect].gravity == fatal:
-			if verdict.Error == "" {
+			// A sure failure says more than a possible corruption.
+			if raised == "" || raised != Fails && finding.Effect == Fails {
+				raised = finding.Effect
 				verdict.Error = finding.StrictError()
 			}
 		case !l.warnedTexts[text]:

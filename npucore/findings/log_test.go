@@ -85,3 +85,10 @@ func TestThreadsShareOneWarning(t *testing.T) {
 	assert.EqualValues(t, 1, warnings.Load())
 	assert.EqualValues(t, 8, log.Entries()[0].Count)
 }
+
+func TestStrictModeRaisesAFailureBeforeACorruption(t *testing.T) {
+	race, refusal := New(StreamRace, "op", "a", "raced"), New(DType, "op", "b", "refused")
+	for _, found := range [][]Finding{{race, refusal}, {refusal, race}} {
+		assert.Contains(t, new(Log).Note(Site{}, found, true).Error, "refused")
+	}
+}

@@ -46,7 +46,7 @@ func For(chip chips.Chip, schema Schema) *Record {
 		record.Rules = slices.DeleteFunc(record.Rules, func(r limits.Rule) bool { return r.Oddities == limits.Tiled })
 		record.Rules = append(record.Rules, limits.Fallback)
 	case isVendors(op) && !isListed(computeNothing, op):
-		record.Rules = append(record.Rules, limits.InEveryKernel(chip)...)
+		record.Rules = append(limits.InEveryKernel(chip), record.Rules...)
 	}
 	return record
 }
