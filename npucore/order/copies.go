@@ -9,7 +9,8 @@ import "slices"
 var Host = Stream{Device: -1}
 
 // Copy queues a copy's use of pinned memory, whose end will be reported to FreePinned. Until
-// Signals.Copies is 0 again, every wait must be reported.
+// Signals.Copies is 0 again, every wait must be reported. The copy's use of the card's memory is the
+// stream's step before this one.
 func (m *Model) Copy(op string, stream Stream, pinned Access) *Race {
 	next := use{Access: pinned, op: op, lane: m.lane(stream)}
 	uses := m.copies[pinned.Buffer]
@@ -39,7 +40,18 @@ func (m *Model) UseOnHost(op string, accesses []Access) *Race {
 }
 
 // FreePinned forgets a buffer. The vendor's allocator holds it back until its copies have ended.
+//
+// If no upload reads the buffer, nobody will see what an unfinished download puts there, so the
+// download's source may change with no harm. vLLM drops one at each step, on all ranks but one.
 func (m *Model) FreePinned(address uintptr) {
+	uses := m.copies[address]
+	if len(uses) > 0 && !slices.ContainsFunc(uses, func(u use) bool { return !u.Writes }) {
+		m.forget(func(onCard use) bool {
+			return !onCard.Writes && slices.ContainsFunc(uses, func(download use) bool {
+				return onCard.lane == download.lane && onCard.step+1 == download.step && onCard.op == download.op
+			})
+		})
+	}
 	delete(m.copies, address)
 	m.countCopies()
 }

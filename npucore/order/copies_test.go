@@ -39,6 +39,19 @@ func TestFreedPinnedMemoryStartsAfresh(t *testing.T) {
 	assert.Zero(t, m.Signals().Copies.Load())
 }
 
+func TestADroppedDownloadExcusesNoOtherRead(t *testing.T) {
+	const pinned = 64
+	m := watched()
+	m.Use("cos", side, reads(0, 8))
+	m.Use("copy_", side, reads(8, 16))
+	m.Copy("copy_", side, Access{pinned, pinned, pinned + 8, Dense, true})
+	m.Use("copy_", side, reads(16, 24))
+	m.FreePinned(pinned)
+	assert.NotNil(t, m.Use("zero_", main, writes(0, 8)))
+	assert.Nil(t, m.Use("zero_", main, writes(8, 16)))
+	assert.NotNil(t, m.Use("zero_", main, writes(16, 24)))
+}
+
 // The oracle keeps, for each stream, the set of all copies that precede it.
 func TestTheHostRacesWithExactlyTheCopiesThatItHasNotWaitedFor(t *testing.T) {
 	streams := []Stream{main, side, third}

@@ -146,6 +146,14 @@ func (m *Model) withUse(uses []use, next use) []use {
 	return append(uses, next)
 }
 
+// forget drops uses of the card's memory, whether that is live or freed.
+func (m *Model) forget(unwanted func(use) bool) {
+	for _, b := range m.buffers {
+		b.uses = slices.DeleteFunc(b.uses, unwanted)
+	}
+	m.orphans = slices.DeleteFunc(m.orphans, func(o orphan) bool { return unwanted(o.use) })
+}
+
 func (m *Model) buffer(address uintptr) *buffer {
 	b := m.buffers[address]
 	if b == nil {

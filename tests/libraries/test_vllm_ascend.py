@@ -20,7 +20,8 @@ OFFLINE = {
 }
 
 
-def test_its_greedy_tokens_are_those_of_transformers(tmp_path):
+@pytest.mark.parametrize("cards", [1, 2])
+def test_its_greedy_tokens_are_those_of_transformers(tmp_path, cards):
     packages = installed_apart("vllm_ascend")
     env = OFFLINE | {
         # It writes logs and settings under the home folder. The built adapter is still shared.
@@ -29,7 +30,8 @@ def test_its_greedy_tokens_are_those_of_transformers(tmp_path):
         "VLLM_CACHE_ROOT": str(packages / ".cache"),
         "TVM_FFI_DISABLE_TORCH_C_DLPACK": "1",  # spares a compilation
     }
-    printed = run_bare([sys.executable, JOB, tmp_path / "model", "{}"], packages, tmp_path, env)
+    options = json.dumps({"tensor_parallel_size": cards})
+    printed = run_bare([sys.executable, JOB, tmp_path / "model", options], packages, tmp_path, env)
     found, expected = json.loads(printed.partition("TOKENS")[2].splitlines()[0])
     assert found == expected
     assert len({token for answer in expected for token in answer}) > 20

@@ -166,6 +166,47 @@ def test_only_what_a_card_leaves_running_is_unfinished():
 
 
 @strict
+def test_the_source_of_a_download_matters_only_while_its_target_can_be_read():
+    side = torch.npu.Stream()
+
+    def overwrite(sources):
+        sources[0].zero_()
+
+    def reuse(sources):
+        address = sources.pop().data_ptr()
+        assert torch.zeros(2, 3, device="npu").data_ptr() == address
+
+    def free_it_first(sources, targets):
+        held = sources[0].data_ptr()
+        sources.clear()
+        targets.clear()
+        sources.append(torch.empty(2, 3, device="npu"))
+        assert sources[0].data_ptr() == held
+
+    def upload(_, targets):
+        with torch.npu.stream(side):
+            targets.pop().to("npu", non_blocking=True)
+
+    fates = {
+        (lambda _, targets: None): True,
+        (lambda _, targets: targets.clear()): False,
+        free_it_first: False,
+        upload: True,
+    }
+    for fate, is_race in fates.items():
+        for change in (overwrite, reuse):
+            torch.npu.synchronize()
+            sources = [VALUES.npu()]
+            with torch.npu.stream(side):
+                targets = [sources[0].to("cpu", non_blocking=True)]
+            fate(sources, targets)
+            racing = pytest.raises(RuntimeError, match="aten::copy_ on stream .* still be reading")
+            with racing if is_race else contextlib.nullcontext():
+                change(sources)
+            del sources, targets, racing
+
+
+@strict
 def test_an_unfinished_tensor_is_an_ordinary_one_in_every_other_way():
     compiled = torch.compile(torch.neg, backend="eager")
     compiled(VALUES)
