@@ -16,7 +16,7 @@ from torch import nn
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--stage", type=int, choices=(1, 2, 3), default=2)
-parser.add_argument("--offload", action="store_true", help="keep the optimiser on the CPU")
+parser.add_argument("--offload", action="store_true", help="keep the optimizer on the CPU")
 parser.add_argument("--local_rank", help="passed by the deepspeed launcher")
 options = parser.parse_args()
 

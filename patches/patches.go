@@ -127,7 +127,7 @@ func Table() []Entry {
 		{"megatron", "Megatron", megatron()},
 		{"plan", "A plan's absent ranks", absentRanks()},
 		{"plan", "A plan's steps", plannedSteps()},
-		{"plan", "A plan's offloaded optimisers", plannedOffload()},
+		{"plan", "A plan's offloaded optimizers", plannedOffload()},
 		{"plan", "A plan's checkpoints", plannedCheckpoints()},
 		{"plan", "A plan's weights", plannedWeights()},
 	} {

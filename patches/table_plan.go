@@ -41,20 +41,20 @@ func absentRanks() []Entry {
 }
 
 func plannedSteps() []Entry {
-	const drives = "It drives several optimisers, or one several times, in one step."
+	const drives = "It drives several optimizers, or one several times, in one step."
 	return inPlan(
 		[]Entry{{
 			Target: "torch.optim.optimizer:Optimizer.profile_hook_step", Source: "steps:count_optimizers",
 			Reason: "The process ends after `--steps` steps.",
 		}, {
 			Target: "torch.optim.optimizer:Optimizer._patch_step_function", Source: "steps:note_optimizer",
-			Reason: "A step is over when every optimiser that has gradients has taken it.",
+			Reason: "A step is over when every optimizer that has gradients has taken it.",
 		}, {
 			Target: "torch.distributed.checkpoint.state_dict:_init_optim_state", Source: "steps:leave_uncounted",
-			Reason: "It steps only to make the optimiser's state.",
+			Reason: "It steps only to make the optimizer's state.",
 		}, {
 			Target: "torch.autograd:backward", Source: "steps:count_backward",
-			Reason: "A loop that takes no optimiser's step would run to its own end, which may be days away.",
+			Reason: "A loop that takes no optimizer's step would run to its own end, which may be days away.",
 		},
 			{Target: "deepspeed.runtime.engine:DeepSpeedEngine._take_model_step", Source: "steps:count", Reason: drives},
 			{Target: "megatron.core.optimizer.layer_wise_optimizer:LayerWiseDistributedOptimizer.step", Source: "steps:count", Reason: drives},

@@ -71,7 +71,7 @@ func (l *Ledger) Assign(block *alloc.Block, role Role) {
 	}
 }
 
-// EndStep marks the end of an optimiser step.
+// EndStep marks the end of an optimizer step.
 func (l *Ledger) EndStep() { l.steps = append(l.steps, l.trace.Now()) }
 
 func (l *Ledger) labelOf(life int) *label {

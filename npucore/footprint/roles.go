@@ -26,7 +26,7 @@ var Roles = []Role{Parameters, Gathered, Gradients, OptimizerState, Lasting, Act
 func (r Role) Words() string {
 	switch r {
 	case OptimizerState:
-		return "optimiser state"
+		return "optimizer state"
 	case Lasting:
 		return "other lasting tensors"
 	}
@@ -36,7 +36,7 @@ func (r Role) Words() string {
 // Call is one frame of a Python stack.
 type Call struct{ Module, Function string }
 
-// makers are the functions that allocate what no parameter or optimiser refers to at a step.
+// makers are the functions that allocate what no parameter or optimizer refers to at a step.
 // Modules and functions are matched by how they start. No role stops the search.
 var makers = []struct {
 	module, functions string

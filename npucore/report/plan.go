@@ -98,9 +98,9 @@ func (p *Plan) unknowns(ranksRun int, memory []Memory) []string {
 	}
 	switch p.Steps {
 	case 0:
-		unknown = append(unknown, "What training would add: no optimiser step was seen.")
+		unknown = append(unknown, "What training would add: no optimizer step was seen.")
 	case 1:
-		unknown = append(unknown, "The second step, whose activations are the first to meet the optimiser's state.")
+		unknown = append(unknown, "The second step, whose activations are the first to meet the optimizer's state.")
 	default:
 		unknown = append(unknown, "What comes after the last step, such as a longer batch, an evaluation or a checkpoint.")
 	}

@@ -38,7 +38,7 @@ func (s *Session) Assume(site findings.Site, subject, text string) {
 	p.planned.Assumptions[position].Count++
 }
 
-// EndStep marks the end of one whole optimiser step, and returns how many there have been.
+// EndStep marks the end of one whole optimizer step, and returns how many there have been.
 func (s *Session) EndStep() int {
 	if npus := s.Started(); npus != nil {
 		npus.EachLedger(func(_ int, ledger *footprint.Ledger) { ledger.EndStep() })

@@ -24,7 +24,7 @@ type Plan struct {
 	PerMachine int `json:"per_machine"`
 	// Rank is the one of Present that this process runs.
 	Rank int `json:"rank"`
-	// Steps is the number of optimiser steps after which the job stops.
+	// Steps is the number of optimizer steps after which the job stops.
 	Steps int `json:"steps"`
 	// RAM is the most real memory that one process may take, in bytes.
 	RAM int64 `json:"-"`

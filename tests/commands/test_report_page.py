@@ -134,7 +134,7 @@ def test_a_plan_that_does_not_fit(browser, tmp_path):
     (tmp_path / "train.py").write_text(TRAINING)
     show(browser, tmp_path, "plan", "--ranks", 64, "--", sys.executable, "train.py", 4096, 24, 4)
     assert texts(browser, "h1")[0].startswith("Does not fit")
-    assert {"parameters", "optimiser state", "activations"} < set(texts(browser, ".pair td"))
+    assert {"parameters", "optimizer state", "activations"} < set(texts(browser, ".pair td"))
     capacity, last = (
         browser.find_element(By.CSS_SELECTOR, f".stack {part}").rect
         for part in ("em", "span:last-of-type")

@@ -18,7 +18,7 @@ def zero(stage):
 
 STRATEGIES = {
     "ddp": ("MULTI_NPU", {}),
-    "ddp with the fused optimiser": ("MULTI_NPU", {"optim": "adamw_torch_npu_fused"}),
+    "ddp with the fused optimizer": ("MULTI_NPU", {"optim": "adamw_torch_npu_fused"}),
     "fsdp2": ("FSDP", {"fsdp": True, "fsdp_config": {"version": 2}}),
     "zero2": ("DEEPSPEED", {"deepspeed": zero(2), "gradient_checkpointing": True}),
 }

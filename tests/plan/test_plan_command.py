@@ -95,7 +95,7 @@ def test_rules_and_the_ordering_check_apply_with_absent_ranks(tmp_path):
     }
 
 
-def test_two_optimisers_make_one_step_and_a_caught_exit_still_ends_the_job(tmp_path):
+def test_two_optimizers_make_one_step_and_a_caught_exit_still_ends_the_job(tmp_path):
     planned = plan_source(
         tmp_path,
         "--steps 2",
@@ -116,7 +116,7 @@ def test_two_optimisers_make_one_step_and_a_caught_exit_still_ends_the_job(tmp_p
     assert planned.stdout == "abab!a" and planned.report["plan"]["steps"] == 2
 
 
-def test_a_loop_with_no_optimiser_ends(tmp_path):
+def test_a_loop_with_no_optimizer_ends(tmp_path):
     source = """
         import torch
         weight = torch.ones(4, device="cuda", requires_grad=True)
@@ -128,7 +128,7 @@ def test_a_loop_with_no_optimiser_ends(tmp_path):
     assert planned.report["plan"]["fits"] and "backward" in planned.assumed
 
 
-def test_making_an_optimisers_state_is_no_step_and_a_long_accumulation_goes_on(tmp_path):
+def test_making_an_optimizers_state_is_no_step_and_a_long_accumulation_goes_on(tmp_path):
     source = """
         import torch
         from torch.distributed.checkpoint.state_dict import get_state_dict

@@ -56,7 +56,7 @@ def test_the_example_holds_its_share_of_the_model(tmp_path, ranks, way):
         assert planned.report["plan"]["host_bytes"] == pytest.approx(4 * 70.55e9, rel=0.02)
 
 
-def test_an_offloaded_optimiser_counts_for_the_host_and_takes_none_of_it(tmp_path):
+def test_an_offloaded_optimizer_counts_for_the_host_and_takes_none_of_it(tmp_path):
     source = """
         import deepspeed, torch
         zero = {"stage": 3, "offload_optimizer": {"device": "cpu", "pin_memory": True}}

@@ -1,4 +1,4 @@
-"""apex's stand-in against PyTorch's own optimisers and float32 formulas on the CPU."""
+"""apex's stand-in against PyTorch's own optimizers and float32 formulas on the CPU."""
 
 import copy
 import inspect
@@ -89,7 +89,7 @@ def start():
         ("FusedSGD", {}, torch.optim.SGD, {"momentum": 0.9, "nesterov": True}),
     ],
 )
-def test_an_optimiser_steps_as_pytorchs_and_resumes_from_it(name, options, reference, shared):
+def test_an_optimizer_steps_as_pytorchs_and_resumes_from_it(name, options, reference, shared):
     import apex
 
     def make(values):

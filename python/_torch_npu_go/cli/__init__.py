@@ -69,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
         "--as", dest="present", metavar="R[,R...]", help="the ranks to run (default: 0)"
     )
     plan.add_argument(
-        "--steps", metavar="N", default="3", help="stop after N optimiser steps (default: 3)"
+        "--steps", metavar="N", default="3", help="stop after N optimizer steps (default: 3)"
     )
     plan.add_argument(
         "--largest",

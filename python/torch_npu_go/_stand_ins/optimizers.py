@@ -1,4 +1,4 @@
-"""apex's optimisers. Their state has apex's layout, so checkpoints move both ways."""
+"""apex's optimizers. Their state has apex's layout, so checkpoints move both ways."""
 
 from collections.abc import Callable
 from typing import Any

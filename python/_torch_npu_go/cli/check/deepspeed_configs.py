@@ -25,7 +25,7 @@ _FEATURES = {
     _setting("deepcompile", "true"): _lacks("DeepCompile", "Set deepcompile to false."),
     _setting("sparse_attention", r"\{"): _lacks("sparse attention", "Leave the section out."),
     _setting("comm_backend_name", "(nccl|mpi)"): _lacks(
-        "this backend of its 1-bit optimisers", 'Set comm_backend_name to "hccl".'
+        "this backend of its 1-bit optimizers", 'Set comm_backend_name to "hccl".'
     ),
 }
 _BFLOAT16 = _setting("bf(?:loat)?16", r"""\{[^{}]{0,200}\benabled["']?\s*:\s*["']?true""")

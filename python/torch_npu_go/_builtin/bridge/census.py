@@ -1,4 +1,4 @@
-"""Finds a plan's parameters, gradients and optimiser state, and tells Go their addresses.
+"""Finds a plan's parameters, gradients and optimizer state, and tells Go their addresses.
 
 It keeps no tensor alive and hooks no module, since either would change what is being measured.
 """
@@ -31,7 +31,7 @@ def note_forward() -> None:
 
 
 def before_step(optimizer: torch.optim.Optimizer, *_: object) -> None:
-    """One whole step may be made of many optimisers' steps."""
+    """One whole step may be made of many optimizers' steps."""
     global _has_seen_step_begin
     if not _has_seen_step_begin:
         _has_seen_step_begin = True

@@ -41,7 +41,7 @@ def assume(subject: str, text: str) -> None:
 
 
 def end_step() -> int:
-    """Mark the end of one whole optimiser step. Return how many there have been."""
+    """Mark the end of one whole optimizer step. Return how many there have been."""
     from . import census
 
     census.after_step()

@@ -1,4 +1,4 @@
-"""DeepSpeed's optimisers for the CPU, which would write every page of the state that they hold."""
+"""DeepSpeed's optimizers for the CPU, which would write every page of the state that they hold."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +18,7 @@ def idle_builder(original: Any) -> type:
     class Builder(original):  # type: ignore[misc]
         def load(self, *_: object, **__: object) -> _IdleExtension:
             assume(
-                original.__name__, "The optimiser on the CPU holds its state, and updates nothing."
+                original.__name__, "The optimizer on the CPU holds its state, and updates nothing."
             )
             return _IdleExtension()
 

@@ -1,6 +1,6 @@
-"""Counts whole optimiser steps, and ends the process after the plan's last.
+"""Counts whole optimizer steps, and ends the process after the plan's last.
 
-A step is the outermost call of an optimiser, or of a library that drives optimisers. So ZeRO's
+A step is the outermost call of an optimizer, or of a library that drives optimizers. So ZeRO's
 sub-groups make one step together. Every rank stops at the same place in the program, straight after
 that call, and leaves no peer waiting.
 """
@@ -25,13 +25,13 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
-# The optimisers that no library has been seen to drive, and the steps of each driver, by id.
+# The optimizers that no library has been seen to drive, and the steps of each driver, by id.
 _independent: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _taken: collections.Counter[int] = collections.Counter()
 _ended = 0
 _backward_passes = 0  # since a step was last taken
 
-# More than is usual between two steps. Only a script with no optimiser is stopped there.
+# More than is usual between two steps. Only a script with no optimizer is stopped there.
 _MANY_BACKWARD_PASSES = 128
 
 
@@ -92,9 +92,9 @@ def count_backward(original: Callable[..., None]) -> Callable[..., None]:
 
 
 def _note_stepless_loop() -> None:
-    seen = f"{_MANY_BACKWARD_PASSES} backward passes have gone by with no optimiser step"
+    seen = f"{_MANY_BACKWARD_PASSES} backward passes have gone by with no optimizer step"
     if not _taken:
-        ledger.assume("backward", f"{seen}. The script has no optimiser, so the plan ends here.")
+        ledger.assume("backward", f"{seen}. The script has no optimizer, so the plan ends here.")
         raise SystemExit(0)
     print(
         f"torch-npu-go: {seen}. The plan goes on until it has seen {plan().steps}. "

@@ -1,4 +1,4 @@
-"""One optimiser step, in place on a parameter and its two moments."""
+"""One optimizer step, in place on a parameter and its two moments."""
 
 from torch import Tensor
 

@@ -1,4 +1,4 @@
-"""Signs packed eight to a byte, lowest bit first, for one-bit optimisers."""
+"""Signs packed eight to a byte, lowest bit first, for one-bit optimizers."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""The vendor's fused optimisers, with its signatures and refusals."""
+"""The vendor's fused optimizers, with its signatures and refusals."""
 
 from ._from_torch import NpuFusedAdadelta, NpuFusedAdam, NpuFusedAdamW, NpuFusedRMSprop, NpuFusedSGD
 from ._variants import NpuFusedAdamP, NpuFusedBertAdam, NpuFusedLamb, NpuFusedRMSpropTF

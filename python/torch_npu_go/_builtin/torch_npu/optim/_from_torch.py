@@ -1,4 +1,4 @@
-"""The optimisers whose updates are those of PyTorch's own, with the vendor's signatures."""
+"""The optimizers whose updates are those of PyTorch's own, with the vendor's signatures."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The optimisers that PyTorch lacks. Settings and state have the vendor's names."""
+"""The optimizers that PyTorch lacks. Settings and state have the vendor's names."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""What the fused optimisers share."""
+"""What the fused optimizers share."""
 
 import importlib
 from collections.abc import Iterable
