@@ -28,6 +28,7 @@ var (
 	_ [unsafe.Sizeof(order.Access{})]byte          = [unsafe.Sizeof(C.npu_access{})]byte{}
 	_ [unsafe.Offsetof(order.Access{}.Layout)]byte = [unsafe.Offsetof(C.npu_access{}.layout)]byte{}
 	_ [unsafe.Offsetof(order.Access{}.Writes)]byte = [unsafe.Offsetof(C.npu_access{}.writes)]byte{}
+	_ [unsafe.Offsetof(order.Access{}.Feeds)]byte  = [unsafe.Offsetof(C.npu_access{}.feeds)]byte{}
 	_ [unsafe.Sizeof(order.Signals{})]byte         = [unsafe.Sizeof(C.npu_signals{})]byte{}
 	_ [unsafe.Offsetof(order.Signals{}.Waits)]byte = [unsafe.Offsetof(C.npu_signals{}.waits)]byte{}
 

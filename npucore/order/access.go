@@ -16,6 +16,7 @@ type Access struct {
 	Start, End uintptr
 	Layout     Layout
 	Writes     bool
+	Feeds      uintptr // the pinned buffer, if this is the read of a non-blocking download
 }
 
 // overlaps is true only when some byte is certain to be touched by both. Two
@@ -42,7 +43,8 @@ func (a Access) covers(b Access) bool {
 func (a Access) conflictsWith(b Access) bool { return (a.Writes || b.Writes) && a.overlaps(b) }
 
 // supersedes reports whether all that conflicts with an earlier access conflicts with a too.
+// A download's read may yet be excused, so it stands for no other.
 func (a Access) supersedes(earlier Access) bool {
 	same := a.Start == earlier.Start && a.End == earlier.End && a.Layout == earlier.Layout
-	return (a.Writes || !earlier.Writes) && (same || a.covers(earlier))
+	return a.Feeds == 0 && (a.Writes || !earlier.Writes) && (same || a.covers(earlier))
 }

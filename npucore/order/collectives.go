@@ -31,7 +31,9 @@ func (m *Model) Withdraw(launched Launched) {
 		return
 	}
 	step := done.reached[l.index]
-	m.forget(func(u use) bool { return u.lane == l && u.step == step })
+	for _, b := range m.buffers {
+		b.uses = slices.DeleteFunc(b.uses, func(u use) bool { return u.lane == l && u.step == step })
+	}
 	// Nobody will wait for that step, and the watching would go on until somebody did.
 	if l.after[l.index] == step && m.host.at(l.index) < step {
 		l.after[l.index]--

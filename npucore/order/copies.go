@@ -8,9 +8,25 @@ import "slices"
 // Host stands for the program itself, where it takes one side of a race.
 var Host = Stream{Device: -1}
 
+// A target is a pinned buffer that downloads have filled, and that no upload has read since. Once it is
+// freed, nobody can see what they read, so their sources may change with no harm. vLLM drops one at
+// each step, on all ranks but one.
+type target struct{ isFreed bool }
+
+func (m *Model) targetAt(address uintptr) *target {
+	if address == 0 {
+		return nil
+	}
+	if m.targets[address] == nil {
+		m.targets[address] = new(target)
+	}
+	return m.targets[address]
+}
+
+func (u *use) isExcused() bool { return u.target != nil && u.target.isFreed }
+
 // Copy queues a copy's use of pinned memory, whose end will be reported to FreePinned. Until
-// Signals.Copies is 0 again, every wait must be reported. The copy's use of the card's memory is the
-// stream's step before this one.
+// Signals.Copies is 0 again, every wait must be reported.
 func (m *Model) Copy(op string, stream Stream, pinned Access) *Race {
 	next := use{Access: pinned, op: op, lane: m.lane(stream)}
 	uses := m.copies[pinned.Buffer]
@@ -24,6 +40,9 @@ func (m *Model) Copy(op string, stream Stream, pinned Access) *Race {
 	next.step = next.lane.after[next.lane.index]
 	m.copies[pinned.Buffer] = m.withUse(uses, next)
 	m.countCopies()
+	if !pinned.Writes {
+		delete(m.targets, pinned.Buffer)
+	}
 	return race
 }
 
@@ -40,17 +59,10 @@ func (m *Model) UseOnHost(op string, accesses []Access) *Race {
 }
 
 // FreePinned forgets a buffer. The vendor's allocator holds it back until its copies have ended.
-//
-// If no upload reads the buffer, nobody will see what an unfinished download puts there, so the
-// download's source may change with no harm. vLLM drops one at each step, on all ranks but one.
 func (m *Model) FreePinned(address uintptr) {
-	uses := m.copies[address]
-	if len(uses) > 0 && !slices.ContainsFunc(uses, func(u use) bool { return !u.Writes }) {
-		m.forget(func(onCard use) bool {
-			return !onCard.Writes && slices.ContainsFunc(uses, func(download use) bool {
-				return onCard.lane == download.lane && onCard.step+1 == download.step && onCard.op == download.op
-			})
-		})
+	if t := m.targets[address]; t != nil {
+		t.isFreed = true
+		delete(m.targets, address)
 	}
 	delete(m.copies, address)
 	m.countCopies()

@@ -2,6 +2,7 @@ package order
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -39,17 +40,43 @@ func TestFreedPinnedMemoryStartsAfresh(t *testing.T) {
 	assert.Zero(t, m.Signals().Copies.Load())
 }
 
-func TestADroppedDownloadExcusesNoOtherRead(t *testing.T) {
-	const pinned = 64
-	m := watched()
-	m.Use("cos", side, reads(0, 8))
-	m.Use("copy_", side, reads(8, 16))
-	m.Copy("copy_", side, Access{pinned, pinned, pinned + 8, Dense, true})
-	m.Use("copy_", side, reads(16, 24))
-	m.FreePinned(pinned)
-	assert.NotNil(t, m.Use("zero_", main, writes(0, 8)))
-	assert.Nil(t, m.Use("zero_", main, writes(8, 16)))
-	assert.NotNil(t, m.Use("zero_", main, writes(16, 24)))
+// The oracle keeps each read on the side stream, and the pinned buffer on whose fate it still hangs.
+func TestAWriteRacesWithExactlyTheReadsThatSomebodyCanSee(t *testing.T) {
+	type read struct{ at, feeds uintptr }
+	for seed := range uint64(500) {
+		random, m := rand.New(rand.NewPCG(seed, 0)), watched()
+		var seen []read
+		for range maxUsesPerBuffer {
+			at, address := uintptr(random.IntN(4)), uintptr(64*(1+random.IntN(2)))
+			pinned := Access{Buffer: address, Start: address, End: address + 1}
+			switch random.IntN(8) {
+			case 0:
+				m.Use("cos", side, reads(at, at+1))
+				seen = append(seen, read{at, 0})
+			case 1:
+				m.Copy("copy_", side, pinned)
+				for i, r := range seen {
+					if r.feeds == address {
+						seen[i].feeds = 0
+					}
+				}
+			case 2, 3, 4:
+				m.FreePinned(address)
+				seen = slices.DeleteFunc(seen, func(r read) bool { return r.feeds == address })
+			default:
+				m.Use("copy_", side, []Access{{Start: at, End: at + 1, Feeds: address}})
+				pinned.Writes = true
+				m.Copy("copy_", side, pinned)
+				seen = append(seen, read{at, address})
+			}
+		}
+		if seed%2 == 0 {
+			m.Free(0, main)
+		}
+		at := uintptr(random.IntN(4))
+		expected := slices.ContainsFunc(seen, func(r read) bool { return r.at == at })
+		require.Equal(t, expected, m.Use("zero_", main, writes(at, at+1)) != nil, "seed %d", seed)
+	}
 }
 
 // The oracle keeps, for each stream, the set of all copies that precede it.

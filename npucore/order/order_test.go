@@ -14,7 +14,7 @@ import (
 var main, side, third = Stream{0, 0}, Stream{0, 96}, Stream{0, 97}
 
 func reads(start, end uintptr) []Access  { return []Access{{Buffer: 0, Start: start, End: end}} }
-func writes(start, end uintptr) []Access { return []Access{{0, start, end, Dense, true}} }
+func writes(start, end uintptr) []Access { return []Access{{0, start, end, Dense, true, 0}} }
 
 func waitStream(m *Model, later, earlier Stream) { m.Wait(m.Record(0, earlier), later) }
 
@@ -91,7 +91,7 @@ func TestRacesAreExactlyTheUnorderedConflictsOfARandomProgram(t *testing.T) {
 }
 
 func TestOnlyCertainOverlapsCount(t *testing.T) {
-	at := func(layout Layout, start, end uintptr) Access { return Access{0, start, end, layout, true} }
+	at := func(layout Layout, start, end uintptr) Access { return Access{0, start, end, layout, true, 0} }
 	for name, c := range map[string]struct {
 		a, b Access
 		want bool
@@ -124,8 +124,8 @@ func TestReuseNeedsARecordOrAWait(t *testing.T) {
 		m.Use("exp", side, reads(0, 8))
 		remedy(m)
 		m.Free(0, main)
-		assert.Nil(t, m.Use("fill_", main, []Access{{8, 8, 16, Dense, true}}), name)
-		race := m.Use("fill_", main, []Access{{4, 4, 8, Dense, true}})
+		assert.Nil(t, m.Use("fill_", main, []Access{{8, 8, 16, Dense, true, 0}}), name)
+		race := m.Use("fill_", main, []Access{{4, 4, 8, Dense, true, 0}})
 		if name == "none" {
 			assert.Equal(t, &Race{findings.MemoryReuse, "memory_reuse", Side{"exp", side, false}, Side{"fill_", main, true}}, race)
 		} else {

@@ -28,9 +28,10 @@ const (
 // A use is an access that has been queued and may not have finished.
 type use struct {
 	Access
-	op   string
-	lane *lane
-	step uint64
+	op     string
+	lane   *lane
+	step   uint64
+	target *target // of a download
 }
 
 type buffer struct {
@@ -81,7 +82,7 @@ func (m *Model) follows(later, earlier *lane, step uint64) bool {
 func (m *Model) Use(op string, stream Stream, accesses []Access) *Race {
 	l := m.lane(stream)
 	if len(m.orphans) > 0 {
-		m.orphans = slices.DeleteFunc(m.orphans, func(o orphan) bool { return m.follows(o.owner, o.lane, o.step) })
+		m.orphans = slices.DeleteFunc(m.orphans, func(o orphan) bool { return m.follows(o.owner, o.lane, o.step) || o.isExcused() })
 	}
 	var race *Race
 	for _, access := range accesses {
@@ -94,13 +95,13 @@ func (m *Model) Use(op string, stream Stream, accesses []Access) *Race {
 	}
 	l.after[l.index]++
 	for _, access := range accesses {
-		m.remember(use{access, op, l, l.after[l.index]})
+		m.remember(use{access, op, l, l.after[l.index], m.targetAt(access.Feeds)})
 	}
 	return race
 }
 
 func (m *Model) races(earlier, next *use) bool {
-	return !m.follows(next.lane, earlier.lane, earlier.step) && next.conflictsWith(earlier.Access)
+	return !m.follows(next.lane, earlier.lane, earlier.step) && next.conflictsWith(earlier.Access) && !earlier.isExcused()
 }
 
 // findUnordered returns the latest of a buffer's uses that races with the next, or nil.
@@ -135,7 +136,7 @@ func (m *Model) remember(next use) {
 // withUse adds to a buffer's uses, and drops those that no longer matter.
 func (m *Model) withUse(uses []use, next use) []use {
 	uses = slices.DeleteFunc(uses, func(earlier use) bool {
-		return earlier.step <= m.host.at(earlier.lane.index) ||
+		return earlier.step <= m.host.at(earlier.lane.index) || earlier.isExcused() ||
 			m.follows(next.lane, earlier.lane, earlier.step) && next.supersedes(earlier.Access)
 	})
 	if len(uses) == maxUsesPerBuffer {
@@ -144,14 +145,6 @@ func (m *Model) withUse(uses []use, next use) []use {
 		uses = slices.Delete(uses, oldest, oldest+1)
 	}
 	return append(uses, next)
-}
-
-// forget drops uses of the card's memory, whether that is live or freed.
-func (m *Model) forget(unwanted func(use) bool) {
-	for _, b := range m.buffers {
-		b.uses = slices.DeleteFunc(b.uses, unwanted)
-	}
-	m.orphans = slices.DeleteFunc(m.orphans, func(o orphan) bool { return unwanted(o.use) })
 }
 
 func (m *Model) buffer(address uintptr) *buffer {

@@ -91,6 +91,7 @@ type Model struct {
 	spare          []*buffer
 	orphans        []orphan
 	copies         map[uintptr][]use // of pinned buffers
+	targets        map[uintptr]*target
 }
 
 // NewModel gives each device two pools of poolSize streams, which is at most 32.
@@ -98,7 +99,7 @@ func NewModel(poolSize int) *Model {
 	return &Model{
 		poolSize: poolSize, handed: map[poolKey]int{}, lanes: map[Stream]*lane{},
 		events: map[Event]*recording{}, signals: new(Signals), buffers: map[uintptr]*buffer{},
-		copies: map[uintptr][]use{},
+		copies: map[uintptr][]use{}, targets: map[uintptr]*target{},
 	}
 }
 

@@ -74,6 +74,7 @@ typedef enum npu_layout {
 typedef struct npu_access {
   uintptr_t buffer, start, end;
   uint8_t layout, writes;
+  uintptr_t feeds;  // for the read of a non-blocking download: where its pinned storage starts
 } npu_access;
 
 typedef struct npu_collective {

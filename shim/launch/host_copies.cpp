@@ -36,6 +36,14 @@ HostCopy::HostCopy(c10::ArrayRef<c10::IValue> arguments)
   }
 }
 
+void HostCopy::name_target(Accesses& on_card) const {
+  if (route_ == Route::kQueued && is_to_host_) {
+    for (npu_access& read : on_card) {
+      read.feeds = reinterpret_cast<uintptr_t>(on_host_.storage().data());
+    }
+  }
+}
+
 void HostCopy::order(const char* op, c10::DeviceIndex device) const {
   if (route_ == Route::kQueued) {
     npu_access access = access_to(on_host_, is_to_host_);

@@ -5,6 +5,8 @@
 
 #include <ATen/core/ivalue.h>
 
+#include "runtime/stream_model.h"
+
 namespace npu {
 
 class HostCopy {
@@ -13,6 +15,9 @@ class HostCopy {
   explicit HostCopy(c10::ArrayRef<c10::IValue> arguments);
 
   bool makes_host_wait() const { return route_ == Route::kAfterWait || route_ == Route::kStaged; }
+
+  // Says where the reads of a queued download go.
+  void name_target(Accesses& on_card) const;
 
   // Tells Go what the copy does to pinned memory, and in strict mode throws on a race.
   void order(const char* op, c10::DeviceIndex device) const;

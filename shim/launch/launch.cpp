@@ -119,6 +119,9 @@ void launch(const c10::OperatorHandle& op, const Plan& plan, const Body& own_bod
     host_waits_for(device);
   }
   if (!survey.accesses.empty()) {
+    if (wait.copy) {
+      wait.copy->name_target(survey.accesses);
+    }
     order_arguments(plan, survey);
   }
   if (wait.copy) {

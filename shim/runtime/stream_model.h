@@ -28,7 +28,7 @@ inline npu_access access_to(const at::Tensor& tensor, bool writes, bool indexed 
   const npu_layout layout = indexed            ? NPU_LAYOUT_INDEXED
                             : span == distinct ? NPU_LAYOUT_DENSE
                                                : NPU_LAYOUT_STRIDED;
-  return {buffer, start, start + span * impl.itemsize(), static_cast<uint8_t>(layout), writes};
+  return {buffer, start, start + span * impl.itemsize(), static_cast<uint8_t>(layout), writes, 0};
 }
 
 // Adds nothing for a tensor that is not a plain npu one, or has no bytes.

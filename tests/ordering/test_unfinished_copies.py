@@ -200,7 +200,7 @@ def test_the_source_of_a_download_matters_only_while_its_target_can_be_read():
             with torch.npu.stream(side):
                 targets = [sources[0].to("cpu", non_blocking=True)]
             fate(sources, targets)
-            racing = pytest.raises(RuntimeError, match="aten::copy_ on stream .* still be reading")
+            racing = pytest.raises(RuntimeError, match=r"copy_ on stream .* still be reading")
             with racing if is_race else contextlib.nullcontext():
                 change(sources)
             del sources, targets, racing
