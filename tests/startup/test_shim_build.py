@@ -1,5 +1,6 @@
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 from _torch_npu_go import shim_build
+from _torch_npu_go.shim_build import sources
 from support.processes import run_python, run_ranks
 
 
@@ -46,6 +48,23 @@ def test_eight_ranks_compile_once_after_a_build_was_killed(tmp_path):
     assert "2." in result.stdout
     assert "compiling" not in result.stderr
     assert not list(libraries[0].parent.glob("*.work"))
+
+
+def test_every_source_file_counts_towards_the_adapters_name(tmp_path, monkeypatch):
+    shim, pyext = sources.INCLUDE_FOLDERS
+    copies = tmp_path / "a [b]" / "shim", tmp_path / "a [b]" / "pyext"
+    shutil.copytree(shim, copies[0])
+    shutil.copytree(pyext / "abi", copies[1] / "abi")
+    original = sources.units()
+    monkeypatch.setattr(sources, "INCLUDE_FOLDERS", copies)
+    monkeypatch.setattr(sources, "_SHIM", copies[0])
+    seen = [sources.units()]
+    assert seen == [original]
+    for file in tmp_path.rglob("[!.]*.*"):
+        file.write_bytes(file.read_bytes() + b"\xff")
+        seen.append(sources.units())
+        assert seen[-1] != seen[-2], file
+    assert len(seen) > 100
 
 
 @pytest.fixture

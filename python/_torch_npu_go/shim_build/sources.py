@@ -42,4 +42,6 @@ def _matching(folder: Path, pattern: str) -> list[str]:
 
 
 def _read(folder: Path, files: list[str]) -> str:
-    return "\0".join((folder / file).read_bytes().decode() for file in files)
+    return "\0".join(
+        (folder / file).read_bytes().decode(errors="surrogateescape") for file in files
+    )
