@@ -71,7 +71,7 @@ test-go: $(OWN_GO)
 test-python: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-APART := $(addprefix $(TOOLS)/,swift lightning torchtitan diffusers ray liger_kernel vllm_ascend)
+APART := $(addprefix $(TOOLS)/,swift lightning torchtitan diffusers ray liger_kernel vllm_ascend hydra)
 
 test-long: install $(APART)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m long
@@ -83,6 +83,7 @@ $(TOOLS)/lightning: PACKAGE = lightning
 $(TOOLS)/torchtitan: PACKAGE = torchtitan==0.2.2 "tokenizers<1"
 $(TOOLS)/diffusers: PACKAGE = diffusers
 $(TOOLS)/ray: PACKAGE = ray
+$(TOOLS)/hydra: PACKAGE = hydra-core
 $(TOOLS)/vllm_ascend: PACKAGE = vllm==0.23.0 vllm-ascend==0.23.0 "kernels<0.13"
 # What is built for a card, for a GPU or for another torch.
 $(TOOLS)/vllm_ascend: LEFT_OUT = torch-npu triton-ascend memfabric-hybrid memcache-hybrid \

@@ -68,7 +68,7 @@ func (r *Report) AddChecked(c Checked) {
 	if lines := r.lines(isSuspect); lines > 0 && r.Verdict == DidNotFinish {
 		r.Headline += " In the source, " + count(lines, "more line", "more lines") + " may need an edit."
 	} else if lines > 0 {
-		r.Headline += " Its source has " + count(lines, "line", "lines") + " to look at, of which none stopped this job."
+		r.Headline += " The checked source has " + count(lines, "line", "lines") + " to look at, of which none stopped this job."
 	}
 }
 

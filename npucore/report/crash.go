@@ -71,6 +71,12 @@ var echoes = []string{
 	"DistBackendError", "DistNetworkError", "DistStoreError", "SignalException", "KeyboardInterrupt",
 }
 
+func (c Crash) isEcho() bool {
+	// Gloo's is a plain RuntimeError.
+	hasLostPeer := strings.Contains(c.Message, "gloo/transport") && strings.Contains(c.Message, " by peer")
+	return !c.InThread && (hasLostPeer || slices.Contains(echoes, c.Type))
+}
+
 // readCrashes gives the earliest first, and leaves out the echoes of an earlier one.
 func readCrashes(folder string, files []os.DirEntry) (crashes []Crash) {
 	for _, file := range files {
@@ -83,11 +89,10 @@ func readCrashes(folder string, files []os.DirEntry) (crashes []Crash) {
 		}
 	}
 	slices.SortFunc(crashes, func(a, b Crash) int { return cmp.Compare(a.Time, b.Time) })
-	isEcho := func(c Crash) bool { return !c.InThread && slices.Contains(echoes, c.Type) }
-	hasCause := slices.ContainsFunc(crashes, func(c Crash) bool { return !c.InThread && !c.isProbe() && !isEcho(c) })
+	hasCause := slices.ContainsFunc(crashes, func(c Crash) bool { return !c.InThread && !c.isProbe() && !c.isEcho() })
 	return slices.DeleteFunc(crashes, func(c Crash) bool {
-		isDropped := isEcho(c) && hasCause
-		hasCause = hasCause || isEcho(c)
+		isDropped := c.isEcho() && hasCause
+		hasCause = hasCause || c.isEcho()
 		return isDropped
 	})
 }
@@ -128,7 +133,10 @@ func (r *Report) addCrashes(crashes []Crash, job Job) (fatal []Crash) {
 }
 
 func (e Exception) firstLine() string {
-	line, _, _ := strings.Cut(strings.TrimSpace(e.Message), "\n")
+	line, rest, _ := strings.Cut(strings.TrimSpace(e.Message), "\n")
+	if strings.Trim(line, "=") == "" { // torchrun's begins with a ruler
+		line, _, _ = strings.Cut(rest, "\n")
+	}
 	return strings.TrimSuffix(e.Type+": "+shortened(line, longestMessage), ": ")
 }
 

@@ -10,6 +10,7 @@ import textwrap
 import pytest
 import torch
 
+from support.libraries import installed_apart
 from support.planning import COMMAND, answer, launcher
 from support.processes import run_command
 
@@ -64,6 +65,39 @@ def test_a_job_shows_what_ran_whose_code_it_was_and_what_its_source_holds(tmp_pa
 
 
 @pytest.mark.long
+def test_a_rank_that_only_exits_is_told_in_the_launchers_words(tmp_path):
+    [finding] = run(tmp_path, "raise SystemExit(3)", python=launcher(1)).report["findings"]
+    assert finding["message"] == "ChildFailedError: job.py FAILED"
+
+
+def test_gloos_loss_of_a_failed_peer_is_an_echo(tmp_path):
+    source = """\
+        import signal, torch.distributed as dist
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        dist.init_process_group("gloo")
+        if dist.get_rank() == 1:
+            import cupy
+        dist.barrier()
+    """
+    done = run(tmp_path, source, python=launcher(2))
+    assert "by peer" in done.stderr
+    assert rules(done.report) == {("job.py", 5): "crash/gpu_package"}
+
+
+@pytest.mark.long
+def test_an_exception_under_hydra_is_a_finding_at_its_line(tmp_path):
+    source = f"""\
+        import sys
+        sys.path.append({str(installed_apart("hydra"))!r})
+        import hydra
+        @hydra.main(version_base=None, config_path=None)
+        def main(config):
+            import cupy
+        main()
+    """
+    assert rules(run(tmp_path, source).report) == {("job.py", 6): "crash/gpu_package"}
+
+
 def test_one_ranks_exception_is_the_finding_and_its_echoes_are_not(tmp_path):
     source = """\
         import torch, torch.distributed as dist

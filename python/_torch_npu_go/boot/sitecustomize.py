@@ -1,7 +1,8 @@
 """Activates torch_npu_go in a launched process when it imports `torch` or `torch_npu`.
 
 The launcher puts this folder first on PYTHONPATH, so every Python below it runs this file, even
-one that never imports torch or has no torch_npu_go installed. It must stay cheap and quiet.
+one that never imports torch or has no torch_npu_go installed. It must stay cheap and quiet,
+and parse on Python 3.7.
 """
 
 from __future__ import annotations
@@ -136,7 +137,8 @@ class _FaceBeforeTorch:
 
         if not core.call("autoload_requested"):
             return False
-        if (foreseen := face.will_be_builtin()) is not None:
+        foreseen = face.will_be_builtin()
+        if foreseen is not None:
             return foreseen
         importlib.import_module("torch")
         return runtime.name() == "builtin"

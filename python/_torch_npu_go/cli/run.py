@@ -11,6 +11,9 @@ from .. import endings, job
 from . import processes, report_file
 from .errors import CommandError
 
+# Hydra would print a job's exception and exit, which leaves the report no line to show.
+_DEFAULTS = {"HYDRA_FULL_ERROR": "1"}
+
 
 class Outcome(NamedTuple):
     command: list[str]
@@ -44,7 +47,7 @@ def prepare(arguments: argparse.Namespace) -> Iterable[int]:
     if arguments.check:
         from . import check
 
-        check.require_paths(arguments.check)
+        check.require_paths(arguments.check, ": --check takes a path, as in `--check . -- COMMAND`")
         os.environ[job.LOADED_VARIABLE] = "1"
     return outer_mask
 
@@ -58,7 +61,7 @@ def execute(
     except OSError as error:
         raise CommandError(f"cannot make a folder for the records: {error}. Set TMPDIR.") from None
     try:
-        shared = os.environ | job.environment(records)
+        shared = _DEFAULTS | os.environ | job.environment(records)
         environments = [{**shared, **own} for own in variables]
         status, interruption = processes.run(command, environments, outer_mask)
         if interruption and job.PLAN_VARIABLE in shared:

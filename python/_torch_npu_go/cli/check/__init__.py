@@ -53,10 +53,10 @@ def main(arguments: argparse.Namespace) -> int:
     return status
 
 
-def require_paths(paths: Sequence[str]) -> None:
+def require_paths(paths: Sequence[str], hint: str = "") -> None:
     for path in paths:
         if not os.path.exists(path):
-            raise CommandError(f"there is no file or folder {path!r}")
+            raise CommandError(f"there is no file or folder {path!r}{hint}")
 
 
 def read(paths: list[str]) -> Checked:
