@@ -44,7 +44,7 @@ var (
 var (
 	// frequent ops are watched only for a dtype or a rank that a job may never have.
 	frequent = strings.Fields(`add addmm baddbmm batch_norm bmm cat convolution copy div dropout embedding fill foreach
-		gelu index layer_norm lerp matmul mm mul silu softmax sub sum where`)
+		gelu index layer_norm lerp matmul mm mul nll_loss silu softmax sub sum where`)
 	// CUDA refuses these too, so no job that runs there has the need.
 	noIntegersOnCUDA = strings.Fields(`adam adamw addcdiv addmm addmv amp baddbmm bmm convolution cross_entropy dropout elu
 		embedding_dense gelu hardsigmoid hardswish leaky_relu lerp loss loss2d matmul mean mish mm mv norm pool2d pool3d
@@ -68,6 +68,21 @@ func refusedByCUDA(op limits.Op) limits.DTypes {
 		return limits.Bool
 	case akin([]string{"bitwise"}, op):
 		return limits.Halves | limits.Float32
+	}
+	return 0
+}
+
+// notSelecting returns common dtypes that PyTorch refuses, on any device, where elements are picked.
+func notSelecting(op limits.Op, argument string) limits.DTypes {
+	const floats = limits.Halves | limits.Float32
+	switch {
+	case argument == "mask" && among(movers, op):
+		return floats | limits.Int32 | limits.Int64
+	case argument == "index" && (among(movers, op) || among(sums, op)),
+		argument == "indices" && op.Name == "embedding":
+		return floats | limits.Bool | limits.Uint8
+	case argument == "target" && akin([]string{"nll_loss"}, op):
+		return floats | limits.Bool
 	}
 	return 0
 }

@@ -65,7 +65,7 @@ func watchOf(op limits.Op, rule limits.Rule) Watch {
 	}
 	if rule.Kind == findings.DType {
 		for argument, values := range rule.Suspects {
-			if dtypes := limits.DTypes(values) &^ refusedByCUDA(op); dtypes != 0 {
+			if dtypes := limits.DTypes(values) &^ refusedByCUDA(op) &^ notSelecting(op, argument); dtypes != 0 {
 				watch.DTypes[argument] = dtypes
 			}
 		}

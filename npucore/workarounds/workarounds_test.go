@@ -80,10 +80,13 @@ func TestAFailureOffersItsWorkaroundOnlyWhileTheyAreOff(t *testing.T) {
 
 func TestAnOrdinaryJobWatchesNoFrequentOp(t *testing.T) {
 	const ordinary = limits.Halves | limits.Float32 | limits.Int64 | limits.Int32 | limits.Bool
-	step := []string{"add", "addmm", "mm", "bmm", "matmul", "mul", "copy_", "cat", "sum", "gelu", "silu", "native_layer_norm", "_softmax", "convolution", "lerp", "sqrt"}
+	step := []string{
+		"add", "addmm", "mm", "bmm", "matmul", "mul", "copy_", "cat", "sum", "gelu", "silu", "native_layer_norm", "_softmax", "convolution", "lerp", "sqrt",
+		"embedding", "gather", "index_select", "masked_fill", "nll_loss_forward", "nll_loss_backward",
+	}
 	for _, chip := range []string{"910B3", "910_9392", "950"} {
 		for _, watch := range Watches(on(chip)) {
-			if op := limits.ParseOp(watch.Op); among(step, op) {
+			if op := limits.ParseOp(watch.Op); op.Namespace == limits.Aten && among(step, op) {
 				assert.False(t, watch.Always || watch.Mixed != nil || watch.Strided || 0 < watch.Rank && watch.Rank < TallRank, "%+v", watch)
 				for _, dtypes := range watch.DTypes {
 					assert.Zero(t, dtypes&ordinary, "%s on %s", watch.Op, chip)

@@ -243,7 +243,7 @@ def test_an_op_is_watched_only_once_the_card_has_a_tensor_that_it_could_refuse()
         (model(embedding(tokens)) * (tokens > 0).int().unsqueeze(-1)).sum().backward()
     on_cpu()
     frequent = {"add", "mul", "addmm", "mm", "bmm", "copy_", "native_layer_norm", "sum", "tanh"}
-    assert watched_ops() & frequent == set()
+    assert watched_ops() & {*frequent, "embedding", "index_select", "gather"} == set()
     torch.polar(tokens.float(), tokens.float())
     assert "index" in watched_ops() and "add" not in watched_ops()
     tokens.view(4, *[1] * 6)
@@ -253,6 +253,31 @@ def test_an_op_is_watched_only_once_the_card_has_a_tensor_that_it_could_refuse()
     assert_close(on_cpu(), before, atol=0, rtol=0)
     patches.revert("workarounds")
     assert watched_ops() & frequent == set()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.bool, torch.uint8])
+def test_pytorch_itself_refuses_the_selectors_that_start_no_watch(dtype):
+    x, picks = torch.ones(2, 2), torch.zeros(2, dtype=dtype)
+    mask = picks if dtype.is_floating_point else picks.long()
+    target = picks.bool() if dtype is torch.uint8 else picks
+    for call in (
+        lambda: F.embedding(picks, x),
+        lambda: F.nll_loss(x, target),
+        lambda: x.gather(0, picks[None]),
+        lambda: x.index_select(0, picks),
+        lambda: x.index_add(0, picks, x),
+        lambda: x.index_copy(0, picks, x),
+        lambda: x.index_fill(0, picks, 0),
+        lambda: x.scatter(0, picks[None], x),
+        lambda: x.scatter_add(0, picks[None], x),
+        lambda: x.put(picks, x[0]),
+        lambda: x.take(picks),
+        lambda: x.masked_fill(mask, 0),
+        lambda: x.masked_select(mask),
+        lambda: x.masked_scatter(mask, x),
+    ):
+        with pytest.raises((RuntimeError, IndexError)):
+            call()
 
 
 @fresh(**ON)
