@@ -222,7 +222,7 @@ def widen(tensor: Tensor) -> Tensor:
 
 def narrow_like(result: Tensor, like: Tensor) -> Tensor:
     """Round a result to the dtype of an input, and lay it out as `empty_like` does."""
-    return result.to(dtype=like.dtype).contiguous()
+    return (result if result.dtype is like.dtype else result.to(dtype=like.dtype)).contiguous()
 
 
 def on_meta(a: Arguments) -> Arguments:

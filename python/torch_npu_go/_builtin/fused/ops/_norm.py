@@ -1,5 +1,6 @@
 """Root-mean-square normalisation over the trailing dimensions that gamma spans."""
 
+import torch
 from torch import Tensor
 
 from ..base import Arguments, BadArgument, Split, require_floating, wide_dtype
@@ -7,7 +8,9 @@ from ..splits import at
 
 
 def normalise(x: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
-    rstd = (x * x).mean(normalised_dims(gamma), keepdim=True).add_(epsilon).rsqrt_()
+    # mean, and adding a number, each make a tensor of a scalar, which a small call would feel.
+    squares = (x * x).sum(normalised_dims(gamma), keepdim=True)
+    rstd = torch.full_like(squares, epsilon).add_(squares, alpha=1 / (gamma.numel() or 1)).rsqrt_()
     return (x * rstd).mul_(gamma), rstd.contiguous()
 
 
