@@ -1,19 +1,33 @@
 """The vendor's fused ops beside PyTorch's own for the CPU."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
 from torch.nn import functional
 
-import torch_npu_go  # noqa: F401
+from torch_npu_go import patches
 
 from . import ratios
-from .ratios import Ratio, timed
+from .ratios import Ratio
 from .sixteen_bits import has_native_bfloat16
 
 _HEAD_SIZE = 64
 _CAUSAL = 2  # the vendor's sparse_mode
+
+
+def _timed(
+    subject: str, peer: str, ours: Callable[[], object], theirs: Callable[[], object], repeats: int
+) -> Ratio:
+    """The workarounds slow the CPU's attention and `pow` too, so the peer runs without them."""
+
+    def turn(switch: Callable[[str], None], action: Callable[[], object]) -> float:
+        switch("workarounds")
+        action()
+        return ratios.seconds_each(action, repeats)
+
+    sides = partial(turn, patches.apply, ours), partial(turn, patches.revert, theirs)
+    return Ratio(subject, peer, "s", *ratios.in_turn(*sides, rounds=15))
 
 
 def _attention(heads: int, tokens: int, dtype: torch.dtype, repeats: int) -> Ratio:
@@ -30,14 +44,14 @@ def _attention(heads: int, tokens: int, dtype: torch.dtype, repeats: int) -> Rat
     )
     theirs = partial(functional.scaled_dot_product_attention, *qkv, is_causal=True)
     subject = f"causal `npu_fusion_attention`, {heads} heads of {tokens:,} tokens, {_name(dtype)}"
-    return timed(subject, "CPU's SDPA", ours, theirs, repeats)
+    return _timed(subject, "CPU's SDPA", ours, theirs, repeats)
 
 
 def _rms_norm(dtype: torch.dtype) -> Ratio:
     x, gamma = torch.randn(16, 64, dtype=dtype), torch.randn(64, dtype=dtype)
     ours = partial(torch.ops.npu.npu_rms_norm, x.to("npu"), gamma.to("npu"))
     theirs = partial(functional.rms_norm, x, gamma.shape, gamma, 1e-6)
-    return timed(
+    return _timed(
         f"`npu_rms_norm` on 16 x 64, {_name(dtype)}", "CPU's `rms_norm`", ours, theirs, 500
     )
 
