@@ -2,6 +2,7 @@ package collective
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -158,12 +159,26 @@ func (g *Group) timeOut(p *pending, suspects []suspect, limit time.Duration, set
 	if p.Op.direct() && p.Peer == g.Rank {
 		text += " A rank that sends to itself must post both the send and the recv before it waits."
 	}
-	for _, s := range suspects {
-		if s.awaited {
-			text += fmt.Sprintf("\n  %s %s", g.name(s.rank), g.whereabouts(s))
-		}
+	awaited := slices.DeleteFunc(suspects, func(s suspect) bool { return !s.awaited })
+	for _, s := range append(awaited, g.haltedBesides(awaited)...) {
+		text += fmt.Sprintf("\n  %s %s", g.name(s.rank), g.whereabouts(s))
 	}
 	g.failLocked(text)
+}
+
+// haltedBesides returns the other peers that are stopped or silent. We may have all that we need of
+// one, while a rank that we await does not.
+func (g *Group) haltedBesides(awaited []suspect) (halted []suspect) {
+	for rank, peer := range g.peers {
+		if rank == g.Rank || !peer.Joined() || slices.ContainsFunc(awaited, func(s suspect) bool { return s.rank == rank }) {
+			continue
+		}
+		health := peer.Probe()
+		if health.State == transport.Stopped || health.State == transport.Running && health.Silence > g.pulse() {
+			halted = append(halted, suspect{Health: health, rank: rank, joined: true})
+		}
+	}
+	return halted
 }
 
 // whereabouts says how far a stalled peer has come.

@@ -12,9 +12,11 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from support.ranks import resources, started_ranks, wait_until
+from support.ranks import error_of, resources, started_ranks, wait_until
 
 RANKS = 3
+# A rank on another host shows that it is stopped only by missing two heartbeats.
+SILENCE_SECONDS = 2.2
 
 
 def step(rank, turn, count):
@@ -83,6 +85,7 @@ def inject_fault(seed):
         ranks[victim].signal(signal.SIGSTOP if stops else signal.SIGKILL)
         survivors = [rank for rank in ranks if rank is not ranks[victim]]
         if stops:  # only now, so that a slow machine cannot time out before the fault
+            time.sleep(SILENCE_SECONDS if hosts > 1 else 0)
             for rank in survivors:
                 rank.signal(signal.SIGUSR1)
         for rank in survivors:
@@ -96,6 +99,28 @@ def inject_fault(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_a_random_fault_gives_an_error_and_leaves_nothing(seed):
     inject_fault(seed)
+
+
+def wait_in_a_chain(rank, tell):
+    step(rank, 0, 1)
+    if rank == 0:
+        shorten_the_timeout_on_a_signal()
+    tell("connected")
+    if rank == RANKS - 1:
+        signal.pause()
+    return error_of(dist.recv, torch.empty(1, device="npu"), rank + 1)
+
+
+@pytest.mark.parametrize("hosts", [1, 2, 3])
+def test_a_stopped_rank_is_named_by_one_that_waits_for_it_through_another(hosts):
+    with started_ranks(wait_in_a_chain, RANKS, hosts=hosts) as ranks:
+        assert [rank.hear() for rank in ranks] == ["connected"] * RANKS
+        ranks[2].signal(signal.SIGSTOP)
+        time.sleep(SILENCE_SECONDS)
+        ranks[0].signal(signal.SIGUSR1)
+        message = ranks[0].hear()
+    assert "rank 1 is stalled" in message
+    assert "rank 2 is stalled" in message
 
 
 @pytest.mark.long
