@@ -92,11 +92,7 @@ func npuJudge(handle C.uintptr_t, given *C.npu_argument, result *C.npu_judgement
 }
 
 func overrideToC(record *ops.Record, override limits.Override, result *C.npu_judgement) {
-	for position, name := range record.Arguments {
-		if slices.Contains(override.Arguments, name) {
-			result.overridden |= 1 << position
-		}
-	}
+	result.overridden = C.int32_t(slices.Index(record.Arguments, override.Argument))
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&result.override_text)), len(result.override_text)-1), override.Text)
 }
 

@@ -28,6 +28,7 @@ type opCheck struct {
 	inMode   func(chips.Target) bool // nil for every mode
 	override Override
 	silent   bool
+	effect   findings.Effect // empty for the kind's
 	says     string
 	remedy   string
 	source   string
@@ -71,7 +72,7 @@ func (c opCheck) names(op Op) bool {
 func (c opCheck) rule() Rule {
 	return Rule{
 		ID: c.id, Kind: c.kind, Source: c.source, Suspects: c.suspects, Oddities: c.filter, Trial: c.trial,
-		Override: c.override, Silent: c.silent, IgnoresArguments: c.when == nil, remedy: c.remedy,
+		Override: c.override, Silent: c.silent, IgnoresArguments: c.when == nil, effect: c.effect, remedy: c.remedy,
 		breach: func(target chips.Target, call Call) string {
 			if c.viaAclnn && target.JIT || c.inMode != nil && !c.inMode(target) || c.when != nil && !c.when(call) {
 				return ""

@@ -10,13 +10,16 @@ const (
 	adamWStep    = withGradient + "before = p.detach().cpu(); o = torch.optim.AdamW([p], fused=True); "
 )
 
+// ScaleIgnored is the id of the rule that a fused AdamW step breaks under a GradScaler.
+const ScaleIgnored = "result/fused_adamw_scaling"
+
 // otherResults are the calls to which a card gives another answer than CUDA, and no error.
 var otherResults = []opCheck{{
 	// Nearly every model has this op, and the two forms differ by less than 5e-4.
 	id: "result/gelu", kind: findings.Result, on: beforeA5, silent: true,
 	ops: "gelu gelu_backward", reads: "approximate",
 	inMode:   func(target chips.Target) bool { return target.JIT || !target.Compatible },
-	override: Override{Arguments: []string{"approximate"}, Text: "tanh"},
+	override: Override{Argument: "approximate", Text: "tanh"},
 	says:     "it is the tanh form, whatever approximate says.",
 	source:   inOpPlugin("GeluOutKernelNpuOpApi.cpp and GeluBackwardKernelNpuOpApi.cpp"),
 	trial: Trial{
@@ -24,10 +27,10 @@ var otherResults = []opCheck{{
 		Keeps:  geluOfMinus3 + "assert (F.gelu(x.npu(), approximate='tanh').cpu() - F.gelu(x, approximate='tanh')).abs() < 1e-4",
 	},
 }, {
-	id: "result/fused_adamw_scaling", kind: findings.Result, on: fromA2,
+	id: ScaleIgnored, kind: findings.Result, effect: findings.Corrupts, on: fromA2,
 	ops: "_fused_adamw_.", reads: "grad_scale found_inf",
-	when:     func(c Call) bool { return c.Get("grad_scale").Given || c.Get("found_inf").Given },
-	override: Override{Arguments: []string{"grad_scale", "found_inf"}},
+	when:     func(c Call) bool { return holds("grad_scale", Float32)(c) || holds("found_inf", Float32)(c) },
+	suspects: suspecting(Float32, "grad_scale", "found_inf"),
 	says:     "it ignores grad_scale and found_inf, so under a GradScaler the step after an overflow is not skipped, and the weights become NaN.",
 	remedy:   "Make the optimizer without fused=True, or train in bfloat16 with no GradScaler.",
 	source:   inOpPlugin("FusedAdamWKernelNpuOpApi.cpp"),

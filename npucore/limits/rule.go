@@ -32,11 +32,8 @@ const (
 	Tiled                            // some tensor of the process has had an internal format
 )
 
-// Override is what a card takes some arguments to be, whatever the call says. So does strict mode.
-type Override struct {
-	Arguments []string
-	Text      string // empty for None
-}
+// Override is the text that a card takes an argument to be, whatever the call says. So does strict mode.
+type Override struct{ Argument, Text string }
 
 // Rule is one thing that a chip treats otherwise than a GPU does.
 type Rule struct {
@@ -59,9 +56,13 @@ type Rule struct {
 	// IgnoresArguments says that the op's name and the chip's mode alone decide.
 	IgnoresArguments bool
 
+	effect findings.Effect                 // in place of the kind's
 	remedy string                          // in place of the kind's
 	breach func(chips.Target, Call) string // empty if there is none
 }
+
+// Effect is what a card does about a breach.
+func (r Rule) Effect() findings.Effect { return cmp.Or(r.effect, r.Kind.Effect()) }
 
 // IsUnfiltered reports whether every call must be put to the rule.
 func (r Rule) IsUnfiltered() bool { return r.Suspects == nil && r.Ranks == 0 && r.Oddities == 0 }
@@ -77,12 +78,12 @@ type Judgement struct {
 func Judge(rules []Rule, target chips.Target, call Call) (judgement Judgement) {
 	for _, rule := range rules {
 		message := rule.breach(target, call)
-		if message != "" && rule.Override.Arguments != nil {
+		if message != "" && rule.Override.Argument != "" {
 			judgement.Override = rule.Override
 		}
 		if message != "" && !rule.Silent {
 			finding := findings.New(rule.Kind, call.Op.String(), rule.ID, message)
-			finding.Remedy = cmp.Or(rule.remedy, finding.Remedy)
+			finding.Effect, finding.Remedy = rule.Effect(), cmp.Or(rule.remedy, finding.Remedy)
 			judgement.Findings = append(judgement.Findings, finding)
 			judgement.Downcasts = judgement.Downcasts || rule.Downcasts
 		}

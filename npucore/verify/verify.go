@@ -80,14 +80,14 @@ func Sources(chip chips.Chip) func(rule, op string) string {
 }
 
 func checkOf(rule limits.Rule, setting Setting) Check {
-	check := Check{Rule: rule.ID, Effect: rule.Kind.Effect(), Source: rule.Source, Trial: rule.Trial, Silent: rule.Silent}
+	check := Check{Rule: rule.ID, Effect: rule.Effect(), Source: rule.Source, Trial: rule.Trial, Silent: rule.Silent}
 	// The vendor prints most warnings once in a process.
 	check.Alone = check.Alone || check.Warns != "" && !setting.Builtin
 	switch {
 	case max(check.Ranks, check.Cards) > setting.Cards:
 		check.Skip = "it needs more cards"
 	case setting.Builtin:
-	case check.Effect == findings.Corrupts:
+	case check.Effect == findings.Corrupts && rule.Kind != findings.Result:
 		check.Skip = "a card would show it only by chance"
 	case check.Effect == findings.Needs:
 		check.Skip = "it depends on what else is installed"

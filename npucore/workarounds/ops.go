@@ -29,7 +29,7 @@ func opPlans(judge judge, call limits.Call) []Plan {
 			return nil
 		}
 	}
-	plans := slices.Concat(widenings(judge, call), inParts(judge, call))
+	plans := slices.Concat(widenings(judge, call), inParts(judge, call), unscalings(failures))
 	// A folded copy may still have gaps, so folding answers only a limit on shapes.
 	if !slices.ContainsFunc(failures, func(f findings.Finding) bool { return f.Kind != findings.Shape }) {
 		plans = append(plans, foldings(judge, call)...)
@@ -102,6 +102,13 @@ func inParts(judge judge, call limits.Call) []Plan {
 	isLinear := (among(movers, call.Op) || among(sums, call.Op)) && !call.Get("reduce").Given && !call.Get("dtype").Given
 	if isComplex && isLinear && judge.accepts(rewritten(call, values, cast(dtype, part))) {
 		return []Plan{{Way: Parts, Operands: values}}
+	}
+	return nil
+}
+
+func unscalings(failures []findings.Finding) []Plan {
+	if len(failures) == 1 && failures[0].Rule == limits.ScaleIgnored {
+		return []Plan{{Way: Unscale}}
 	}
 	return nil
 }

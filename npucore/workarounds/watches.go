@@ -59,6 +59,11 @@ func watchOf(op limits.Op, rule limits.Rule) Watch {
 	if op.Overload != "" {
 		watch.Op += "." + op.Overload
 	}
+	if rule.ID == limits.ScaleIgnored {
+		for argument, values := range rule.Suspects {
+			watch.DTypes[argument] = limits.DTypes(values)
+		}
+	}
 	answered := []findings.Kind{findings.DType, findings.Shape, findings.Argument, findings.Layout}
 	if !slices.Contains(answered, rule.Kind) {
 		return watch

@@ -21,6 +21,7 @@ const (
 	Fold       Way = "fold"
 	Host       Way = "cpu"
 	Strides    Way = "strides"
+	Unscale    Way = "unscale"
 	Plain      Way = "plain_attention"
 	Bytes      Way = "bytes"
 	Gather     Way = "gather"
@@ -40,6 +41,7 @@ var ways = map[Way]struct {
 		"by a copy into a tensor with those strides",
 		"leave channels_last out, since it speeds nothing up on a card",
 	},
+	Unscale:    {"with the gradients unscaled first, or left out after an overflow, for which the host waits", ""},
 	Plain:      {"on the card by separate ops, which keep the attention scores in memory", "keep within that limit, so that the card may fuse them"},
 	Bytes:      {"with the tensors sent as bytes", ""},
 	Contiguous: {"through contiguous copies", ""},
@@ -127,7 +129,10 @@ func (w Way) used(failure findings.Finding) findings.Finding {
 	return failure
 }
 
-func fails(finding findings.Finding) bool { return finding.Effect == findings.Fails }
+// fails reports whether a finding is one that a workaround may answer.
+func fails(finding findings.Finding) bool {
+	return finding.Effect == findings.Fails || finding.Rule == limits.ScaleIgnored
+}
 
 // judge holds the rules of one op.
 type judge struct {

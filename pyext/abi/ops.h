@@ -96,8 +96,8 @@ typedef struct npu_judgement {
   npu_findings findings;
   uint8_t strict;  // do as a card does, which stops before the kernel
   uint8_t downcasts;
-  // In strict mode, the arguments at these positions become the text, or None if it is empty.
-  uint64_t overridden;
+  // In strict mode, the argument at this position becomes the text, if there is one.
+  int32_t overridden;
   char override_text[16];
 } npu_judgement;
 

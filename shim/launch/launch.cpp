@@ -107,7 +107,7 @@ void launch(const c10::OperatorHandle& op, const Plan& plan, const Body& own_bod
   const c10::DeviceIndex device = survey.device.index();
   Judgement judgement = survey.is_suspect ? plan.record.judge(top_of_stack()) : Judgement();
   judgement.before_op();
-  judgement.override_arguments(stack, first);
+  judgement.override_argument(stack, first);
   std::optional<Lineage> lineage;
   if (C10_UNLIKELY(has_downcasts.load(std::memory_order_relaxed)) &&
       (survey.has_doubles || plan.crosses_devices)) {

@@ -26,16 +26,16 @@ struct Judgement {
   // Otherwise a call that PyTorch itself refuses draws no warning.
   void after_op() { findings.report(); }
 
-  // Gives the call's arguments, which end the stack, the values that a card takes them to have.
-  void override_arguments(std::vector<c10::IValue>& stack, size_t first) const {
-    for (uint64_t rest = overridden; rest != 0; rest &= rest - 1) {
-      stack[first + __builtin_ctzll(rest)] = override_value;
+  // Gives one of the call's arguments, which end the stack, the value that a card takes it to have.
+  void override_argument(std::vector<c10::IValue>& stack, size_t first) const {
+    if (!override_value.isNone()) {
+      stack[first + overridden] = override_value;
     }
   }
 
   Findings findings;
   bool strict = false, downcasts = false;
-  uint64_t overridden = 0;
+  int32_t overridden = 0;
   c10::IValue override_value;
   npu_conversion conversion{};
 };

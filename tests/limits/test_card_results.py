@@ -66,14 +66,24 @@ def step_after_an_overflow():
     weight = torch.ones(2, device="npu", requires_grad=True)
     optimizer, scaler = torch.optim.AdamW([weight], fused=True), torch.amp.GradScaler("npu")
     scaler.scale((weight * math.inf).sum()).backward()
-    return warned(lambda: scaler.step(optimizer)), weight.isnan().all().item()
+    try:
+        told = warned(lambda: scaler.step(optimizer))
+    except RuntimeError as error:
+        told = str(error)
+    return told, weight.tolist()
 
 
-@pytest.mark.parametrize(("env", "is_ruined"), [(STRICT, True), (DEFAULT, False)])
-def test_fused_adamw_skips_no_step_on_a_card(env, is_ruined):
-    warning, has_nans = run_fresh(step_after_an_overflow, env=env)
-    assert "ignores grad_scale and found_inf" in warning
-    assert has_nans == is_ruined
+@pytest.mark.parametrize(
+    ("env", "words"),
+    [
+        (STRICT, "Raised because TORCH_NPU_GO_STRICT"),
+        ({**DEFAULT, "TORCH_NPU_GO_WORKAROUNDS": "0"}, "can corrupt results"),
+    ],
+)
+def test_fused_adamw_under_a_scaler_would_ruin_the_weights(env, words):
+    told, weights = run_fresh(step_after_an_overflow, env=env)
+    assert "ignores grad_scale and found_inf" in told and "run with --workarounds" in told
+    assert words in told and weights == [1, 1]
 
 
 def pool_with_and_without_indices():

@@ -280,6 +280,37 @@ def test_pytorch_itself_refuses_the_selectors_that_start_no_watch(dtype):
             call()
 
 
+def scaled_steps(device, dtype, unscales):
+    weight = torch.linspace(1, 2, 4).to(device, dtype).requires_grad_()
+    # A large epsilon makes the step depend on the gradient's size, and so on the scale.
+    optimizer = torch.optim.AdamW([weight], 0.1, eps=0.01, fused=True)
+    scaler, states = torch.amp.GradScaler(device), []
+    for slope in (0.01, torch.inf, -0.02, 0.03):
+        optimizer.zero_grad()
+        scaler.scale((weight.float() * slope).sum()).backward()
+        if unscales:
+            scaler.unscale_(optimizer)
+        scaler.step(optimizer)
+        scaler.update()
+        state = weight, weight.grad, *optimizer.state[weight].values()
+        states.append([t.detach().cpu().clone() for t in state])
+    return states
+
+
+@fresh(**ON)
+def test_fused_adamw_under_a_scaler_steps_as_on_the_cpu():
+    for case in (
+        *itertools.product([torch.float32, torch.float64], [False, True]),
+        (torch.float16, False),
+    ):
+        way = "on the CPU" if case[0] is torch.float64 else "unscaled first"
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", AscendWarning)
+            assert_close(scaled_steps("cuda", *case), scaled_steps("cpu", *case))
+        with bare_card(), pytest.raises(RuntimeError, match=f"run with --workarounds.*{way}"):
+            scaled_steps("cuda", *case)
+
+
 @fresh(**ON)
 def test_torchs_functions_stay_the_same_objects():
     def identities():

@@ -10,6 +10,7 @@ from .plans import Watch
 
 # The vendor's gradient of matmul. It is refused as matmul is, and the CPU has no such op.
 _MATMUL, _MATMUL_BACKWARD = "aten::matmul", "aten::matmul_backward"
+_FUSED_ADAMW = "aten::_fused_adamw_"
 
 
 def by_op(watches: list[Watch]) -> dict[str, list[Watch]]:
@@ -85,13 +86,23 @@ def _work_around(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     call = ways.Call(op, args, kwargs)
     if any(t.layout is not torch.strided or t.is_nested for t in call.tensors()):
         return NotImplemented
-    tags = {"pointwise": True} if torch.Tag.pointwise in op.tags else {}
-    for plan in plans.choose(op.name(), call.values | tags, call.outs):
+    for plan in _plans_for(call):
         result = ways.BY_NAME[plan["way"]](call, plan)
         if result is not NotImplemented:
             plans.note(plan)
             return result
     return NotImplemented
+
+
+def _plans_for(call: ways.Call) -> list[plans.Plan]:
+    name = call.op.name()
+    if name == _FUSED_ADAMW:
+        # Its lists are long, and its rate is new at each step. They are judged in their turn.
+        scaling = {key: call.values[key] for key in ("grad_scale", "found_inf")}
+        if chosen := plans.choose(name, scaling):
+            return chosen
+    tags = {"pointwise": True} if torch.Tag.pointwise in call.op.tags else {}
+    return plans.choose(name, call.values | tags, call.outs)
 
 
 def _gradients_of_matmul(

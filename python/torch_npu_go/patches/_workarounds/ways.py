@@ -185,6 +185,16 @@ def _copy_folded(target: torch.Tensor, source: torch.Tensor, most: int = 8) -> N
         _copy_folded(*pair)
 
 
+def _unscale(call: Call, _: Plan) -> Any:
+    scale, overflow = call.values["grad_scale"], call.values["found_inf"]
+    if overflow is not None and overflow.item() == 1:
+        return None
+    if scale is not None:
+        # As a tensor it would be cast to the gradients' dtype, and float16 cannot hold 65,536.
+        torch._foreach_div_(call.values["grads"], scale.item())
+    return call.run(call.values | {"grad_scale": None, "found_inf": None})
+
+
 def _on_cpu(call: Call, _: Plan) -> Any:
     devices = {tensor.device for tensor in call.tensors() if plans.is_npu(tensor)}
     strays = [
@@ -231,5 +241,6 @@ BY_NAME: dict[str, Callable[[Call, Plan], Any]] = {
     "widen": _widen,
     "parts": _in_parts,
     "fold": _fold,
+    "unscale": _unscale,
     "cpu": _on_cpu,
 }
