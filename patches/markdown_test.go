@@ -70,7 +70,8 @@ func renderPage() string {
 	page.WriteString("\nA listed release counts with its later post-releases. The built-in runtime is like the newest.\n")
 	fmt.Fprintf(&page, "\n## Packages that are told there is no CUDA\n\nThese have a path for NPUs: %s.\n\nThese would build or load NVIDIA kernels: %s.\n",
 		code(packagesThat(KnowsNPUs)...), code(packagesThat(NeedsNVIDIA)...))
-	fmt.Fprintf(&page, "\nNone of those finds a stand-in, and nor do these: %s. These modules do, since they import what the user's files name: %s.\n",
+	fmt.Fprintf(&page, "\n%s gets your code's answer, so that `torchrun --nproc_per_node gpu` counts the NPUs.\n", code(packagesThat(AsksForUsers)...))
+	fmt.Fprintf(&page, "\nNo package above finds a stand-in, and nor do these: %s. These modules do, since they import what the user's files name: %s.\n",
 		code(packagesThat(HasNPUKernels)...), code(packagesThat(ImportsForUsers)...))
 	return page.String()
 }

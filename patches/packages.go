@@ -22,6 +22,8 @@ const (
 	HasNPUKernels Stance = "has NPU kernels"
 	// ImportsForUsers modules import what the user's files name, so they find the stand-ins.
 	ImportsForUsers Stance = "imports for users"
+	// AsksForUsers modules ask for CUDA only where the user has, and get the user's answer.
+	AsksForUsers Stance = "asks for users"
 )
 
 // Package is what is known of a Python package, or of a part of one, by the name that imports it.
@@ -47,6 +49,7 @@ func Packages() []Package {
 			veomni vllm_omni xtuner`, Package{Stance: HasNPUKernels}),
 		packages("torch.serialization transformers.dynamic_module_utils diffusers.utils.dynamic_modules_utils",
 			Package{Stance: ImportsForUsers}),
+		packages("torch.distributed.run", Package{Stance: AsksForUsers}), // --nproc_per_node gpu
 		[]Package{
 			{"apex", NeedsNVIDIA, "Use torch.amp, and torch.optim or torch_npu.optim.", apex()},
 			{"flash_attn", NeedsNVIDIA, "Use scaled_dot_product_attention, or torch_npu.npu_fusion_attention.", flashAttn()},
@@ -99,7 +102,7 @@ const AwareVariable = "TORCH_NPU_GO_NPU_AWARE"
 // there. The longest matching prefix decides, and code with none is the user's.
 // The setting is a list of further prefixes; "-prefix" counts one as the user's.
 func NPUAware(setting string) (map[string]bool, error) {
-	return prefixTable(packagesThat(KnowsNPUs, NeedsNVIDIA), nil, setting)
+	return prefixTable(packagesThat(KnowsNPUs, NeedsNVIDIA), packagesThat(AsksForUsers), setting)
 }
 
 // BlindToStandIns is like NPUAware, and tells which modules find no stand-in.
