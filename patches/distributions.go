@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// CUDABuild stands for the distributions that are CUDA itself, or PyTorch's build for it.
+// CUDABuild stands for the distributions that are CUDA itself, or a package's build for it.
 const CUDABuild = "(cuda)"
 
 // The distributions whose names are not those of their packages, in their normal form.
@@ -24,6 +24,7 @@ var distributions = []struct{ patterns, installs string }{
 	{"tensorrt-* nvidia-tensorrt", "tensorrt"},
 	{"transformerengine transformer-engine-*", "transformer_engine"},
 	{"cuda cudatoolkit cuda-toolkit cuda-nvcc cudnn nccl pytorch-cuda pytorch-gpu nvidia-*-cu1[0-9]", CUDABuild},
+	{"faiss-gpu* onnxruntime-gpu paddlepaddle-gpu tensorflow-gpu", CUDABuild},
 }
 
 var separators = regexp.MustCompile(`[-_.]+`)

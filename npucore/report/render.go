@@ -68,6 +68,10 @@ func (r Report) writeFindings(text *strings.Builder) {
 	suspects := slices.DeleteFunc(r.Groups(), func(g Group) bool { return !isSuspect(g[0]) })
 	for _, group := range r.Groups() {
 		f := group[0]
+		if f.IsUnloaded && f.Severity == Note {
+			unloaded += len(group)
+			continue
+		}
 		if f.Severity != heading {
 			heading = f.Severity
 			fmt.Fprintf(text, "\n== %s ==\n", heading.Advice())
@@ -76,8 +80,6 @@ func (r Report) writeFindings(text *strings.Builder) {
 		case isSuspect(f):
 			writeSuspects(text, suspects)
 			suspects = nil
-		case f.IsUnloaded && f.Severity == Note:
-			unloaded += len(group)
 		case f.Kind == InSource && f.Severity == Note:
 			handled += len(group)
 		default:
@@ -88,7 +90,7 @@ func (r Report) writeFindings(text *strings.Builder) {
 		fmt.Fprintf(text, "\nStand-ins and workarounds cover %s in the source.\n", count(handled, "finding", "findings"))
 	}
 	if unloaded > 0 {
-		fmt.Fprintf(text, "\n%s in files that this job did not load. `torch-npu-go check` lists them.\n", count(unloaded, "finding is", "findings are"))
+		fmt.Fprintf(text, "\n== Not reached by this job ==\n\n%s in files that it did not load. `torch-npu-go check` lists them.\n", count(unloaded, "finding is", "findings are"))
 	}
 }
 

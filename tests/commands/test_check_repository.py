@@ -45,6 +45,14 @@ FILES = {
         docker run --gpus all image !gpu_container
         docker run image
         python train.py --gpus 8
+        module load gcc CUDA/12.1 !nvidia_tool
+        module load cann
+        cat >notes <<'END'
+        dcgmi is not needed
+        END
+        bash <<END
+        dcgmi discovery !nvidia_tool
+        END
     """,
     "train.Dockerfile": """
         ARG BASE=nvcr.io/nvidia/pytorch:24.07-py3 !gpu_container
@@ -61,6 +69,9 @@ FILES = {
         nvidia-ml-py !gpu_requirement
         torch==2.3.0+cu121 !cuda_build
         nvidia-nccl-cu12 !cuda_build
+        onnxruntime-gpu>=1.17 !cuda_build
+        jax[cuda12] !cuda_build
+        jax[cpu]
         xformers; platform_machine == "x86_64"
         # apex
         -r apex.txt
@@ -108,6 +119,11 @@ dist.all_reduce(x.double().float())
 dist.all_reduce(x.double().cpu())
 dist.all_reduce(x.double().to(y.dtype))
 import deep_ep !gpu_package
+subprocess.run(["nvidia-smi"]) !nvidia_tool
+if shutil.which("nvidia-smi"): subprocess.run(["nvidia-smi"])
+if verbose: subprocess.run(["nvidia-smi"]) !nvidia_tool
+try: subprocess.run(["nvidia-smi"])
+except FileNotFoundError: pass
     """,
 }
 MARK = re.compile(r" !([a-z_/]+)")
@@ -142,6 +158,26 @@ def test_a_notebook_is_one_program_with_shell_escapes(capsys, tmp_path, indent):
     for finding, word in zip(found, ["flash", "nvidia-smi", "nccl", "nvcc", "cupy"], strict=True):
         assert word in text.split("\n")[finding["line"] - 1]
     assert "not checked: cell 4, line 2: syntax error" in errors
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        'print("%f"\n      % 0.5)',
+        "x = [1\n     != 2]",
+        "x = 1 \\\n    % 2",
+        'x = """(\n!nvidia-smi\n"""',
+        "x = '\\'('  # it's (",
+        "!echo \"it's (",
+        "%timeit -n 3 f(\\\n1)",
+    ],
+)
+def test_an_escape_is_one_only_where_a_statement_may_start(capsys, tmp_path, statement):
+    source = f"%matplotlib inline\n{statement}\n%time import cupy"
+    book = json.dumps({"cells": [{"cell_type": "code", "source": source}]})
+    _, [finding], errors = checked(capsys, tmp_path, {"a.ipynb": book})
+    assert "cupy needs" in finding["message"] and "not checked" not in errors
+    assert finding["message"].endswith(f"line {len(source.splitlines())}.")
 
 
 CALLS = [

@@ -64,6 +64,35 @@ def test_a_job_shows_what_ran_whose_code_it_was_and_what_its_source_holds(tmp_pa
     assert "return x.double()" in (tmp_path / "page.html").read_text()
 
 
+def test_a_script_or_list_that_the_jobs_own_names_counts_as_used(tmp_path):
+    files = {
+        "go.sh": 'source "${ROOT:-.}/sub/env.sh"  # not sub/other.sh\nexec "$@"',
+        "sub/env.sh": '. "$(dirname "$BASH_SOURCE")/count.sh"',
+        "sub/count.sh": "false && nvidia-smi\n: go.sh",
+        "sub/other.sh": "nvidia-smi",
+        "requirements.txt": "-r requirements/base.txt",
+        "requirements/base.txt": "cupy",
+        "requirements/docs.txt": "cupy",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    done = run(tmp_path, "import torch", "--check .", python=["bash", "go.sh", sys.executable])
+    assert {f["file"]: f["severity"] for f in done.report["findings"]} == {
+        "./sub/count.sh": "warning",
+        "./sub/other.sh": "note",
+        "./requirements/base.txt": "warning",
+        "./requirements/docs.txt": "note",
+    }
+    assert "Not reached by this job" in done.stderr and "Needs no edit" not in done.stderr
+
+
+def test_torchrun_starts_a_rank_for_each_gpu_that_it_is_asked_for(tmp_path):
+    torchrun = [COMMAND.with_name("torchrun"), *launcher("gpu")[3:]]
+    source = "import os; assert os.environ['WORLD_SIZE'] == '3'"
+    assert run(tmp_path, source, "--devices 3", python=torchrun).status == 0
+
+
 @pytest.mark.long
 def test_a_rank_that_only_exits_is_told_in_the_launchers_words(tmp_path):
     [finding] = run(tmp_path, "raise SystemExit(3)", python=launcher(1)).report["findings"]

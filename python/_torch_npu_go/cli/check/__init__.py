@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ... import job
 from .. import report_file
 from ..errors import CommandError
-from . import sources
+from . import mentions, sources
 from .catalog import Fault, Rule
 
 _MOST_NAMED = 5
@@ -21,7 +21,6 @@ class Found(NamedTuple):
     path: str
     line: int
     rule: Rule
-    is_for_install: bool  # it matters whichever files a job loads
 
 
 class Checked(NamedTuple):
@@ -29,6 +28,9 @@ class Checked(NamedTuple):
     unread: list[str]
     skipped: sources.Skipped
     findings: list[Found]
+    # Real paths: of what no job imports but a script may name, and of what any job needs.
+    mentionable: set[str]
+    for_install: set[str]
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -68,6 +70,7 @@ def read(paths: list[str]) -> Checked:
     except (ImportError, ValueError, RuntimeError) as error:  # too little room, or a bad setting
         raise CommandError(error) from None
     files, unread, skipped, findings = 0, [], sources.Skipped(), []
+    mentionable, for_install = set(), set()
 
     def note(path: str, fault: Fault) -> None:
         unread.append(f"{path}:{fault.line}: not checked: {fault.reason}")
@@ -87,17 +90,17 @@ def read(paths: list[str]) -> Checked:
             continue
         files += 1
         whole = os.path.abspath(path)
-        is_for_install = kind in sources.FOR_INSTALL and bool(
-            tops & {whole, os.path.dirname(whole)}
-        )
-        findings += [Found(path, line, rule, is_for_install) for line, rule in breaches]
-    return Checked(files, unread, skipped, findings)
+        if kind in sources.MENTIONABLE:
+            mentionable.add(os.path.realpath(path))
+        if kind in sources.FOR_INSTALL and tops & {whole, os.path.dirname(whole)}:
+            for_install.add(os.path.realpath(path))
+        findings += [Found(path, line, rule) for line, rule in breaches]
+    return Checked(files, unread, skipped, findings, mentionable, for_install)
 
 
 def interrupted() -> Checked:
-    return Checked(
-        0, ["--check was interrupted, so its findings are left out."], sources.Skipped(), []
-    )
+    unread = ["--check was interrupted, so its findings are left out."]
+    return Checked(0, unread, sources.Skipped(), [], set(), set())
 
 
 def summarize(
@@ -106,6 +109,8 @@ def summarize(
     """Alone, or added to the summary of a job that loaded those files."""
     from ... import core
 
+    if loaded is not None:
+        loaded = loaded | mentions.reached(loaded | checked.for_install, checked.mentionable)
     findings = [
         {
             "file": path,
@@ -115,9 +120,9 @@ def summarize(
             "remedy": rule.remedy,
             "source": rule.source,
             "handled": rule.is_note,
-            "unloaded": not (loaded is None or is_for_install or os.path.realpath(path) in loaded),
+            "unloaded": loaded is not None and os.path.realpath(path) not in loaded,
         }
-        for path, line, rule, is_for_install in checked.findings
+        for path, line, rule in checked.findings
     ]
     found = {"files": checked.files, "unread": checked.unread, "findings": findings}
     report = of_job.report if of_job else None
@@ -132,7 +137,7 @@ def _render(form: str, checked: Checked, report: dict[str, object]) -> Iterator[
     elif form != "text":
         yield core.call(f"render_{form}", report=report)
     else:
-        for path, line, rule, _ in checked.findings:
+        for path, line, rule in checked.findings:
             mark = "handled: " if rule.is_note else ""
             yield _printable(f"{path}:{line}: {mark}{rule.problem} Remedy: {rule.remedy}") + "\n"
 

@@ -55,7 +55,7 @@ CUDA_VERSION = Rule(
 NVIDIA_TOOL = Rule(
     "nvidia_tool",
     "This uses one of NVIDIA's tools or libraries, which an Ascend host lacks.",
-    "Ask torch.cuda for devices and memory; Ascend's own tool is npu-smi.",
+    "Skip it there. torch.cuda tells of devices and memory, and so does Ascend's npu-smi.",
 )
 UNMAPPED = Rule(
     "unmapped",
@@ -64,8 +64,8 @@ UNMAPPED = Rule(
 )
 CUDA_BUILD = Rule(
     "cuda_build",
-    "This installs CUDA, or a build of PyTorch for it, which an Ascend host cannot use.",
-    "Install PyTorch's CPU build there, and the torch-npu of the same release.",
+    "This installs CUDA, or a package's build for it, which an Ascend host cannot use.",
+    "Install the CPU build there. Beside PyTorch's, install the torch-npu of the same release.",
 )
 GPU_CONTAINER = Rule(
     "gpu_container",

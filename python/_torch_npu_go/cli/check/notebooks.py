@@ -2,6 +2,7 @@
 
 import ast
 import bisect
+import contextlib
 import json
 import json.scanner
 import re
@@ -15,6 +16,14 @@ from .catalog import Breach, Fault
 _ESCAPE = re.compile(
     r"^(?P<indent>[ \t]*)(?:(?:\w[\w, ]*= *)?[!%]+(?P<command>(?:.*\\\n)*.*)|[\w.]+\?+|\?.*)$", re.M
 )
+# What tells whether a line starts a statement. A string that is never closed matches too.
+_LEXEME = re.compile(
+    r"#.*|\\\n|(?P<mark>[][(){}\n])"
+    r"|(?P<long>'{3}|\"{3})(?s:\\.|.)*?(?:(?P=long)|\Z)"
+    r"|(?P<short>['\"])(?:\\[\s\S]|.)*?(?:(?P=short)|$)",
+    re.M,
+)
+_TIMED = re.compile(r"(?:time|timeit|prun) +(.*)", re.S)
 _CELL_MAGIC = re.compile(r"\s*%%(?:script +)?(\w+).*")
 _PYTHON_MAGICS = frozenset({"capture", "prun", "px", "python", "python3", "time", "timeit"})
 _SHELL_MAGICS = frozenset({"bash", "sh", "shell"})
@@ -58,17 +67,36 @@ def _parse(code: str) -> tuple[ast.Module, list[Breach]]:
             return ast.Module([], []), list(shell.breaches(code))
         if name not in _PYTHON_MAGICS and not last_word.endswith(".py"):
             return ast.Module([], []), []
-    try:
-        return trees.parse(code), []
-    except Fault:
-        # Only now, since a line of plain Python may start with % too.
-        python, commands, end = [], [], 0
-        for escape in _ESCAPE.finditer(code):
-            between, command = code[end : escape.start()], escape["command"] or ""
-            python += [between, escape["indent"], "pass", "\n" * command.count("\n")]
-            commands += ["\n" * between.count("\n"), command]
-            end = escape.end()
-        return trees.parse("".join(python) + code[end:]), list(shell.breaches("".join(commands)))
+    python, commands, end = [], [], 0
+    for escape in _escapes(code):
+        between, command = code[end : escape.start()], escape["command"] or ""
+        python += [between, escape["indent"], _python_of(command)]
+        commands += ["\n" * between.count("\n"), command]
+        end = escape.end()
+    return trees.parse("".join(python) + code[end:]), list(shell.breaches("".join(commands)))
+
+
+def _escapes(code: str) -> Iterator[re.Match[str]]:
+    """Only where a statement may start, since a line inside one may start with % or != too."""
+    position, depth, starts_statement = 0, 0, True
+    while True:
+        if starts_statement and (escape := _ESCAPE.match(code, position)):
+            yield escape
+            position = escape.end()
+        if not (lexeme := _LEXEME.search(code, position)):
+            return
+        position, mark = lexeme.end(), lexeme["mark"]
+        depth += (mark in ("(", "[", "{")) - (mark in (")", "]", "}"))
+        starts_statement = mark == "\n" and depth == 0
+
+
+def _python_of(command: str) -> str:
+    """As many lines: the statement that a magic times, or else one that does nothing."""
+    if timed := _TIMED.match(command):
+        with contextlib.suppress(Fault):  # as with options before it
+            trees.parse(timed[1])
+            return timed[1]
+    return "pass" + "\n" * command.count("\n")
 
 
 def _cells(text: str) -> Iterator[list[Line]]:

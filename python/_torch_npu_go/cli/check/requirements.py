@@ -15,7 +15,7 @@ else:
     import tomli as tomllib
 
 _COMMENT = re.compile(r"(?<!\S)#.*")
-_CUDA_WHEEL = re.compile(r"(\+|%2B|/whl/(nightly/)?)cu\d\d", re.IGNORECASE)
+_CUDA_WHEEL = re.compile(r"(\+|%2B|/whl/(nightly/)?)cu\d\d|\[(and-)?cuda", re.IGNORECASE)
 # Whoever wrote one of these has thought of other machines.
 _CONDITION = re.compile(r"\b(platform_machine|extra)\b")
 _NAME = re.compile(r"(?:[\w-]+::)?([a-z][\w.-]*)(?![\w./+:-])", re.IGNORECASE)

@@ -46,7 +46,7 @@ def _breaches(names: Names) -> Iterator[tuple[ast.expr | ast.stmt, Rule]]:
                 yield from ((node, rule) for rule in sights.in_call(node, names))
             if _builds_kernel(node, names):
                 yield node, catalog.KERNEL
-            if is_under(names.dotted(node.func), *_RUNNERS) and _names_nvidia_tool(node, names):
+            if is_under(names.dotted(node.func), *_RUNNERS) and _needs_nvidia_tool(node, names):
                 yield node, catalog.NVIDIA_TOOL
             if _NO_COUNTERPART.fullmatch(names.dotted(node.func)) and not _is_probed(node, names):
                 yield node, catalog.UNMAPPED
@@ -86,6 +86,10 @@ def _has_cuda_source(node: ast.AST, _: Names) -> bool:
 
 def _has_nvidia_file(node: ast.AST, _: Names) -> bool:
     return any(_NVIDIA_FILE.match(text.lstrip()) for text in _strings(node))
+
+
+def _looks_for_nvidia_file(node: ast.AST, names: Names) -> bool:
+    return isinstance(node, ast.If) and names.once(_has_nvidia_file, node.test)
 
 
 def _is_optional(node: ast.AST, names: Names) -> bool:
@@ -168,7 +172,9 @@ def _builds_kernel(call: ast.Call, names: Names) -> bool:
     )
 
 
-def _names_nvidia_tool(call: ast.Call, names: Names) -> bool:
+def _needs_nvidia_tool(call: ast.Call, names: Names) -> bool:
+    if _is_tried(call, names) or names.nearest(call, _looks_for_nvidia_file):
+        return False
     parts = [call, *map(names.value, call.args[:1])]
     return any(names.once(_has_nvidia_file, part) for part in parts)
 

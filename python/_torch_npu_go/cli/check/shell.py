@@ -19,6 +19,9 @@ _PREFIX = re.compile(
     r"then|do|else|[{!]|sudo|exec|env|time|timeout|nohup|watch|srun|mpirun|(ba)?sh"
     r"|(?i:run|cmd|entrypoint)|-.*|[\d.]+|\$.*|\w+=.*"
 )
+# A here-document is left alone if it goes to one of these, which is no shell.
+_TEXT_FOLLOWS = re.compile(r"[ \t]*(?:cat|tee|python[\d.]*)\b[^<]*<<-? *['\"\\]?(\w+)")
+_CUDA_MODULE = re.compile(r"(cuda|cudatoolkit|cudnn|nccl)(/.*)?", re.IGNORECASE)
 _PROBES = frozenset({"command", "which", "type", "hash", "if", "elif"})
 _INSTALLERS = re.compile(r"pip[\d.]*|uv|poetry|conda|(micro)?mamba")
 _GPU_IMAGE = re.compile(r"(^|[/=])nvidia/(cuda|pytorch|nemo|triton)|pytorch/pytorch:.{0,40}cuda")
@@ -34,7 +37,7 @@ class _Word(NamedTuple):
 def breaches(text: str) -> Iterator[Breach]:
     """A tool is left alone once the script has tested for it, or where `||` catches its failure."""
     probed: set[str] = set()
-    for words, is_caught in _commands(text):
+    for words, is_caught in _commands("\n".join(_lines_of_commands(text))):
         words = list(itertools.dropwhile(lambda word: _PREFIX.fullmatch(word.text), words))
         if not words:
             continue
@@ -45,6 +48,9 @@ def breaches(text: str) -> Iterator[Breach]:
             yield words[0].line, catalog.NVIDIA_TOOL
         elif names[0].upper() in ("FROM", "ARG") or names[0] in (*_RUNTIMES, "nvidia-docker"):
             yield from itertools.islice(_in_container(words), 1)
+        elif names[:2] in (["module", "load"], ["module", "add"]) and not is_caught:
+            loaded = (word for word in words if _CUDA_MODULE.fullmatch(word.text))
+            yield from ((word.line, catalog.NVIDIA_TOOL) for word in loaded)
         elif not is_caught:
             yield from _installed(words, names)
 
@@ -61,6 +67,16 @@ def _installed(words: list[_Word], names: list[str]) -> Iterator[Breach]:
         for text, line in words[verb + 1 :]:
             if rule := requirements.rule_for(text):
                 yield line, rule
+
+
+def _lines_of_commands(text: str) -> Iterator[str]:
+    last_of_text = None
+    for line in text.split("\n"):
+        yield "" if last_of_text else line
+        if last_of_text is None and (start := _TEXT_FOLLOWS.match(line)):
+            last_of_text = start[1]
+        elif line.strip() == last_of_text:
+            last_of_text = None
 
 
 def _commands(text: str) -> Iterator[tuple[list[_Word], bool]]:

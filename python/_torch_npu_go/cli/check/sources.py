@@ -20,6 +20,7 @@ _KINDS = {
     "dockerfile": r".*[/.](docker|container)file([-_.](?!.*(md|ignore)$).*)?",
 }
 FOR_INSTALL = frozenset({"pyproject", "requirements", "conda", "dockerfile"})
+MENTIONABLE = FOR_INSTALL | {"shell", "json"}
 _KIND = re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in _KINDS.items()), re.DOTALL)
 
 
