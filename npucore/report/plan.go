@@ -107,6 +107,9 @@ func (p *Plan) unknowns(ranksRun int, memory []Memory) []string {
 	if slices.ContainsFunc(memory, func(m Memory) bool { return m.Footprint != nil && m.IsPartial }) {
 		unknown = append(unknown, "What became of allocations after the first million, though they count in whether it fits.")
 	}
+	if slices.ContainsFunc(memory, func(m Memory) bool { return m.Footprint != nil && m.Runtime == 0 }) {
+		unknown = append(unknown, "HCCL's buffers and the runtime's own memory, which a card this small is spared.")
+	}
 	return unknown
 }
 

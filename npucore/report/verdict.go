@@ -56,7 +56,7 @@ func (r *Report) conclude(job Job, crashes []Crash) {
 	case NeedsEdits:
 		r.Headline = answer + " " + r.Headline
 	default:
-		r.Headline = answer
+		r.Headline = answer + r.warningsSentence()
 	}
 	if r.Plan.Fits = &fits; !fits && r.Verdict != DidNotFinish {
 		r.Verdict = DoesNotFit
@@ -66,10 +66,7 @@ func (r *Report) conclude(job Job, crashes []Crash) {
 func (r *Report) judge(job Job, crashes []Crash) (Verdict, string) {
 	errors := r.lines(isError)
 	workarounds := r.lines(func(f Finding) bool { return f.Effect == findings.WorkedAround })
-	warnings := ""
-	if lines := r.lines(func(f Finding) bool { return f.Severity == Warning }); lines > 0 {
-		warnings = " " + count(lines, "line deserves", "lines deserve") + " a look."
-	}
+	warnings := r.warningsSentence()
 	switch {
 	case len(crashes) > 0:
 		return DidNotFinish, fmt.Sprintf("Did not finish: %s at %s.", crashes[0].Type, place(crashes[0].site()))
@@ -95,6 +92,13 @@ func (r *Report) judge(job Job, crashes []Crash) (Verdict, string) {
 		return RunsWithWorkarounds, fmt.Sprintf("Runs with workarounds: they cover %s that a card would refuse.%s", count(workarounds, "line", "lines"), warnings)
 	}
 	return Runs, "Runs: it did nothing that is known to fail on a card." + warnings
+}
+
+func (r *Report) warningsSentence() string {
+	if lines := r.lines(func(f Finding) bool { return f.Severity == Warning }); lines > 0 {
+		return " " + count(lines, "line deserves", "lines deserve") + " a look."
+	}
+	return ""
 }
 
 func ending(status int) string {

@@ -55,6 +55,14 @@ def test_the_peak_and_the_traffic_are_what_the_formulas_say(tmp_path):
     assert {c["collective"]: c["bytes"] for c in group["collectives"]} == {"all_reduce": WEIGHTS}
     assert (report["verdict"], report["plan"]["fits"], card["rank"]) == ("runs", True, 0)
     assert "torch-npu-go: Fits, with " in planned.stderr and "workspaces" in planned.stderr
+    assert "is spared" not in planned.stderr
+
+
+def test_the_answer_tells_of_warnings_and_of_what_a_small_card_is_spared(tmp_path):
+    source = "import torch; torch.ones(8).cuda().double()"
+    report = plan_source(tmp_path, "--memory 4GiB", source).report
+    assert report["headline"].endswith("of 4.00 GiB. 1 line deserves a look.")
+    assert "HCCL's buffers" in report["plan"]["unknown"][-1]
 
 
 def test_a_real_run_fits_in_what_a_plan_needs_and_not_in_less(tmp_path):
