@@ -195,7 +195,7 @@ func (g *Group) whereabouts(s suspect) string {
 	case s.State == transport.Stopped:
 		text += "; its process is stopped"
 	case s.Silence > g.pulse():
-		text += fmt.Sprintf("; its host has been silent for %v, so the network may be down", s.Silence.Round(100*time.Millisecond))
+		text += fmt.Sprintf("; it has been silent for %v, so it may be stopped, or the network may be down", s.Silence.Round(100*time.Millisecond))
 	}
 	return text
 }
