@@ -311,6 +311,19 @@ def test_fused_adamw_under_a_scaler_steps_as_on_the_cpu():
             scaled_steps("cuda", *case)
 
 
+@fresh(TORCH_NPU_GO_STRICT="0")
+def test_a_captured_step_under_a_scaler_is_reported_and_not_worked_around():
+    weight = torch.ones(2, device="cuda", requires_grad=True)
+    optimizer = torch.optim.AdamW([weight], fused=True, capturable=True)
+    scaler = torch.amp.GradScaler("cuda")
+    scaler.scale(weight.sum()).backward()
+    with pytest.warns(AscendWarning, match="needs a workaround"):
+        scaler.step(optimizer)
+    scaler.update()
+    with pytest.warns(AscendWarning, match="can corrupt"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        scaler.step(optimizer)
+
+
 @fresh(**ON)
 def test_torchs_functions_stay_the_same_objects():
     def identities():

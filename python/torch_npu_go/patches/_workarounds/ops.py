@@ -100,7 +100,8 @@ def _plans_for(call: ways.Call) -> list[plans.Plan]:
         # Its lists are long, and its rate is new at each step. They are judged in their turn.
         scaling = {key: call.values[key] for key in ("grad_scale", "found_inf")}
         if chosen := plans.choose(name, scaling):
-            return chosen
+            # Each way makes the host wait, which a capture refuses.
+            return [] if plans.npu().is_current_stream_capturing() else chosen
     tags = {"pointwise": True} if torch.Tag.pointwise in call.op.tags else {}
     return plans.choose(name, call.values | tags, call.outs)
 
