@@ -90,7 +90,7 @@ func (r Report) writeFindings(text *strings.Builder) {
 		fmt.Fprintf(text, "\nStand-ins and workarounds cover %s in the source.\n", count(handled, "finding", "findings"))
 	}
 	if unloaded > 0 {
-		fmt.Fprintf(text, "\n== Not reached by this job ==\n\n%s in files that it did not load. `torch-npu-go check` lists them.\n", count(unloaded, "finding is", "findings are"))
+		fmt.Fprintf(text, "\n== Not reached by this job ==\n\n%s in files that it was not seen to load. `torch-npu-go check` lists them.\n", count(unloaded, "finding is", "findings are"))
 	}
 }
 

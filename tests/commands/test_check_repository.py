@@ -45,14 +45,32 @@ FILES = {
         docker run --gpus all image !gpu_container
         docker run image
         python train.py --gpus 8
-        module load gcc CUDA/12.1 !nvidia_tool
-        module load cann
-        cat >notes <<'END'
+        python train.py --tokens $((1<<20))
+        cat <<END-OF-HELP >&2
         dcgmi is not needed
-        END
-        bash <<END
+        There are $(nvidia-smi -L) !nvidia_tool
+        END-OF-HELP
+        cat <<END | sbatch
         dcgmi discovery !nvidia_tool
         END
+        cat <<NEVER
+        dcgmi discovery !nvidia_tool
+    """,
+    "job.slurm": """
+        module -q load gcc compilers/CUDA/12.1 !nvidia_tool
+        ml cuda12.1/toolkit !nvidia_tool
+        module load cann barracuda
+        module unload cuda
+        if command -v nvidia-smi; then module load cuda; fi
+    """,
+    "probes.py": """
+if subprocess.run(["nvidia-smi"]).returncode: exit() !nvidia_tool
+try: subprocess.run(["nvidia-smi"])
+except (ValueError, FileNotFoundError): pass
+try: subprocess.run(["nvidia-smi"]) !nvidia_tool
+except subprocess.CalledProcessError: pass
+try: subprocess.run(["nvidia-smi"]) !nvidia_tool
+except Exception: raise RuntimeError("no GPU")
     """,
     "train.Dockerfile": """
         ARG BASE=nvcr.io/nvidia/pytorch:24.07-py3 !gpu_container
@@ -119,11 +137,8 @@ dist.all_reduce(x.double().float())
 dist.all_reduce(x.double().cpu())
 dist.all_reduce(x.double().to(y.dtype))
 import deep_ep !gpu_package
-subprocess.run(["nvidia-smi"]) !nvidia_tool
-if shutil.which("nvidia-smi"): subprocess.run(["nvidia-smi"])
-if verbose: subprocess.run(["nvidia-smi"]) !nvidia_tool
-try: subprocess.run(["nvidia-smi"])
-except FileNotFoundError: pass
+if not shutil.which("nvidia-smi"): exit()
+subprocess.run(["nvidia-smi"])
     """,
 }
 MARK = re.compile(r" !([a-z_/]+)")
@@ -169,6 +184,7 @@ def test_a_notebook_is_one_program_with_shell_escapes(capsys, tmp_path, indent):
         'x = """(\n!nvidia-smi\n"""',
         "x = '\\'('  # it's (",
         "!echo \"it's (",
+        "for x in y:\n    %time # nothing",
         "%timeit -n 3 f(\\\n1)",
     ],
 )

@@ -66,7 +66,7 @@ def test_a_job_shows_what_ran_whose_code_it_was_and_what_its_source_holds(tmp_pa
 
 def test_a_script_or_list_that_the_jobs_own_names_counts_as_used(tmp_path):
     files = {
-        "go.sh": 'source "${ROOT:-.}/sub/env.sh"  # not sub/other.sh\nexec "$@"',
+        "go.sh": 'source "${ENV:-sub/env.sh}"  # not sub/other.sh\nexec "$@"',
         "sub/env.sh": '. "$(dirname "$BASH_SOURCE")/count.sh"',
         "sub/count.sh": "false && nvidia-smi\n: go.sh",
         "sub/other.sh": "nvidia-smi",

@@ -57,6 +57,7 @@ NVIDIA_TOOL = Rule(
     "This uses one of NVIDIA's tools or libraries, which an Ascend host lacks.",
     "Skip it there. torch.cuda tells of devices and memory, and so does Ascend's npu-smi.",
 )
+CUDA_MODULE = NVIDIA_TOOL._replace(remedy="Load CANN's environment there instead.")
 UNMAPPED = Rule(
     "unmapped",
     "This part of CUDA's interface has no counterpart on an NPU, and still needs a GPU.",

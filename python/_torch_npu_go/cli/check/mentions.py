@@ -30,7 +30,7 @@ def _named_in(path: str, names: set[str]) -> Iterator[str]:
         text = source_text.read(path)
     for word in set(_PATH.findall(_COMMENT.sub("", text))):
         # A variable before a path most often holds the script's folder, or the repository's.
-        tail = _VARIABLE.split(word)[-1]
+        tail = _VARIABLE.split(word)[-1].lstrip("-")  # as in ${NAME:-path}
         if os.path.basename(tail) in names:
             for start in (os.path.dirname(path) + "/", "./", ""):
                 yield os.path.realpath(start + tail)

@@ -94,8 +94,8 @@ def _python_of(command: str) -> str:
     """As many lines: the statement that a magic times, or else one that does nothing."""
     if timed := _TIMED.match(command):
         with contextlib.suppress(Fault):  # as with options before it
-            trees.parse(timed[1])
-            return timed[1]
+            if trees.parse(timed[1]).body:
+                return timed[1]
     return "pass" + "\n" * command.count("\n")
 
 

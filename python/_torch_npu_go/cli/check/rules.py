@@ -24,6 +24,7 @@ _NVIDIA_FILE = re.compile(
 _KERNEL_BUILDERS = ("torch.utils.cpp_extension.CUDAExtension", "torch.cuda.jiterator")
 _EXTENSION_LOADERS = ("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")
 _PARSERS = frozenset({"float", "int", "parse", "Version", "LooseVersion"})
+_OS_ERRORS = frozenset({"FileNotFoundError", "OSError", "Exception", "BaseException"})
 _RUNNERS = ("subprocess", "os.system", "os.popen", "ctypes")
 
 
@@ -88,8 +89,26 @@ def _has_nvidia_file(node: ast.AST, _: Names) -> bool:
     return any(_NVIDIA_FILE.match(text.lstrip()) for text in _strings(node))
 
 
-def _looks_for_nvidia_file(node: ast.AST, names: Names) -> bool:
-    return isinstance(node, ast.If) and names.once(_has_nvidia_file, node.test)
+def _looks_for_nvidia_file(_: None, names: Names) -> bool:
+    calls = (node for node in names.nodes if isinstance(node, ast.Call))
+    return any(
+        names.dotted(call.func) == "shutil.which" and any(map(_NVIDIA_FILE.match, _literals(call)))
+        for call in calls
+    )
+
+
+def _literals(call: ast.Call) -> list[str]:
+    return [str(argument.value) for argument in call.args if isinstance(argument, ast.Constant)]
+
+
+def _survives_a_missing_file(node: ast.AST, names: Names) -> bool:
+    handlers = node.handlers if isinstance(node, ast.Try) else []
+    return any(names.once(_passes_over_a_missing_file, handler) for handler in handlers)
+
+
+def _passes_over_a_missing_file(handler: ast.ExceptHandler, names: Names) -> bool:
+    catches = handler.type is None or _OS_ERRORS & set(map(names.dotted, ast.walk(handler.type)))
+    return bool(catches) and not isinstance(handler.body[-1], ast.Raise)
 
 
 def _is_optional(node: ast.AST, names: Names) -> bool:
@@ -173,7 +192,7 @@ def _builds_kernel(call: ast.Call, names: Names) -> bool:
 
 
 def _needs_nvidia_tool(call: ast.Call, names: Names) -> bool:
-    if _is_tried(call, names) or names.nearest(call, _looks_for_nvidia_file):
+    if names.nearest(call, _survives_a_missing_file) or names.once(_looks_for_nvidia_file, None):
         return False
     parts = [call, *map(names.value, call.args[:1])]
     return any(names.once(_has_nvidia_file, part) for part in parts)

@@ -19,9 +19,9 @@ _PREFIX = re.compile(
     r"then|do|else|[{!]|sudo|exec|env|time|timeout|nohup|watch|srun|mpirun|(ba)?sh"
     r"|(?i:run|cmd|entrypoint)|-.*|[\d.]+|\$.*|\w+=.*"
 )
-# A here-document is left alone if it goes to one of these, which is no shell.
-_TEXT_FOLLOWS = re.compile(r"[ \t]*(?:cat|tee|python[\d.]*)\b[^<]*<<-? *['\"\\]?(\w+)")
-_CUDA_MODULE = re.compile(r"(cuda|cudatoolkit|cudnn|nccl)(/.*)?", re.IGNORECASE)
+# A here-document that is only printed. One that is piped or saved may be a script.
+_PRINTS = re.compile(r"(?:\w+\(\) *\{ *)?cat *(?:>&2 *)?<<-? *['\"\\]?([\w-]+)['\"]?(?: *>&2)?")
+_CUDA_MODULE = re.compile(r"(^|/)(cuda|cudnn|nccl)", re.IGNORECASE)
 _PROBES = frozenset({"command", "which", "type", "hash", "if", "elif"})
 _INSTALLERS = re.compile(r"pip[\d.]*|uv|poetry|conda|(micro)?mamba")
 _GPU_IMAGE = re.compile(r"(^|[/=])nvidia/(cuda|pytorch|nemo|triton)|pytorch/pytorch:.{0,40}cuda")
@@ -48,9 +48,10 @@ def breaches(text: str) -> Iterator[Breach]:
             yield words[0].line, catalog.NVIDIA_TOOL
         elif names[0].upper() in ("FROM", "ARG") or names[0] in (*_RUNTIMES, "nvidia-docker"):
             yield from itertools.islice(_in_container(words), 1)
-        elif names[:2] in (["module", "load"], ["module", "add"]) and not is_caught:
-            loaded = (word for word in words if _CUDA_MODULE.fullmatch(word.text))
-            yield from ((word.line, catalog.NVIDIA_TOOL) for word in loaded)
+        elif names[0] == "ml" or (names[0] == "module" and {"load", "add"} & {*names[1:3]}):
+            if not is_caught and probed.isdisjoint(NVIDIA_TOOLS) and "unload" not in names:
+                loaded = (word for word in words if _CUDA_MODULE.search(word.text))
+                yield from ((word.line, catalog.CUDA_MODULE) for word in loaded)
         elif not is_caught:
             yield from _installed(words, names)
 
@@ -70,13 +71,15 @@ def _installed(words: list[_Word], names: list[str]) -> Iterator[Breach]:
 
 
 def _lines_of_commands(text: str) -> Iterator[str]:
-    last_of_text = None
-    for line in text.split("\n"):
-        yield "" if last_of_text else line
-        if last_of_text is None and (start := _TEXT_FOLLOWS.match(line)):
-            last_of_text = start[1]
-        elif line.strip() == last_of_text:
-            last_of_text = None
+    lines = text.split("\n")
+    last_place = {line.strip(): place for place, line in enumerate(lines)}
+    end = None
+    for place, line in enumerate(lines):
+        yield line if end is None or "$(" in line else ""
+        if end is None and (start := _PRINTS.fullmatch(line.strip())):
+            end = start[1] if last_place.get(start[1], 0) > place else None
+        elif line.strip() == end:
+            end = None
 
 
 def _commands(text: str) -> Iterator[tuple[list[_Word], bool]]:
