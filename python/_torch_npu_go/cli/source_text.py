@@ -7,6 +7,7 @@ import os
 import re
 import tokenize
 
+COMMENT = re.compile(r"(?<!\S)#.*")  # as in pip's lists, YAML and the shell
 _LARGEST_FILE = 8 << 20  # its tree takes some hundred times as much memory
 # UTF-32's marks come first, because one of them begins with UTF-16's.
 _MARKS = (

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from .. import source_text
 
-_COMMENT = re.compile(r"(?<!\S)#.*")
 _PATH = re.compile(r"[\w./$-]+")
 _VARIABLE = re.compile(r"\$\w*")
 
@@ -28,7 +27,7 @@ def _named_in(path: str, names: set[str]) -> Iterator[str]:
     text = ""
     with contextlib.suppress(OSError, source_text.TooLargeError):  # it changed since it was checked
         text = source_text.read(path)
-    for word in set(_PATH.findall(_COMMENT.sub("", text))):
+    for word in set(_PATH.findall(source_text.COMMENT.sub("", text))):
         # A variable before a path most often holds the script's folder, or the repository's.
         tail = _VARIABLE.split(word)[-1].lstrip("-")  # as in ${NAME:-path}
         if os.path.basename(tail) in names:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from ... import core
+from .. import source_text
 from . import catalog, packages
 from .catalog import Breach, Fault, Rule
 
@@ -14,7 +15,6 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_COMMENT = re.compile(r"(?<!\S)#.*")
 _CUDA_WHEEL = re.compile(r"(\+|%2B|/whl/(nightly/)?)cu\d\d|\[(and-)?cuda", re.IGNORECASE)
 # Whoever wrote one of these has thought of other machines.
 _CONDITION = re.compile(r"\b(platform_machine|extra)\b")
@@ -24,14 +24,14 @@ _REPOSITORY = re.compile(r"github\.com[/:][\w.-]+/([\w-]+)")
 
 def breaches(text: str) -> Iterator[Breach]:
     for number, line in enumerate(text.split("\n"), 1):
-        if rule := rule_for(_COMMENT.sub("", line).strip()):
+        if rule := rule_for(source_text.COMMENT.sub("", line).strip()):
             yield number, rule
 
 
 def in_conda(text: str) -> Iterator[Breach]:
     if re.search(r"^dependencies *:", text, re.MULTILINE):
         for number, line in enumerate(text.split("\n"), 1):
-            item = _COMMENT.sub("", line).strip()
+            item = source_text.COMMENT.sub("", line).strip()
             if item.startswith("- ") and (rule := rule_for(item[2:].strip(" \"'"))):
                 yield number, rule
 

@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .. import source_text
 from . import catalog, requirements
 from .catalog import Breach
 
 NVIDIA_TOOLS = ("nvidia-smi", "nvcc", "nsys", "ncu", "nvprof", "dcgmi")
 _TOKEN = re.compile(
-    r"(?P<passed>\\[ \t]*\n(?:[ \t]*#.*\n)*|(?<!\S)#.*|[<>]&|[ \t]+)"
+    rf"(?P<passed>\\[ \t]*\n(?:[ \t]*#.*\n)*|{source_text.COMMENT.pattern}|[<>]&|[ \t]+)"
     r"|(?P<end>\n|&&|\|\||[;|&()`])|(?P<word>[^\s;|&()`\\<>]+|.)"
 )
 # The words that may stand before a command's name.
