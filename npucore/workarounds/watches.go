@@ -59,23 +59,15 @@ func watchOf(op limits.Op, rule limits.Rule) Watch {
 	if op.Overload != "" {
 		watch.Op += "." + op.Overload
 	}
-	if rule.ID == limits.ScaleIgnored {
-		for argument, values := range rule.Suspects {
-			watch.DTypes[argument] = limits.DTypes(values)
-		}
-	}
-	answered := []findings.Kind{findings.DType, findings.Shape, findings.Argument, findings.Layout}
-	if !slices.Contains(answered, rule.Kind) {
-		return watch
-	}
-	if rule.Kind == findings.DType {
+	if rule.Kind == findings.DType || rule.ID == limits.ScaleIgnored {
 		for argument, values := range rule.Suspects {
 			if dtypes := limits.DTypes(values) &^ refusedByCUDA(op) &^ notSelecting(op, argument); dtypes != 0 {
 				watch.DTypes[argument] = dtypes
 			}
 		}
 	}
-	if akin(boundToBackward, op) {
+	answered := []findings.Kind{findings.DType, findings.Shape, findings.Argument, findings.Layout}
+	if !slices.Contains(answered, rule.Kind) || akin(boundToBackward, op) {
 		return watch
 	}
 	isFrequent := akin(frequent, op)
