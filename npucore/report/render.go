@@ -65,8 +65,9 @@ func (s Severity) Advice() string {
 func (r Report) writeFindings(text *strings.Builder) {
 	var heading Severity
 	var handled, unloaded int
-	suspects := slices.DeleteFunc(r.Groups(), func(g Group) bool { return !isSuspect(g[0]) })
-	for _, group := range r.Groups() {
+	groups := r.Groups()
+	suspects := slices.DeleteFunc(slices.Clone(groups), func(g Group) bool { return !isSuspect(g[0]) })
+	for _, group := range groups {
 		f := group[0]
 		if f.IsUnloaded && f.Severity == Note {
 			unloaded += len(group)
